@@ -1,0 +1,3 @@
+"""Coding agents' sessions as OpenTelemetry traces."""
+
+__version__ = "0.1.0"
