@@ -1,0 +1,1 @@
+"""Getting encoded spans to a backend or a file: settings, batches, retry and the transports."""
