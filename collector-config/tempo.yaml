@@ -8,7 +8,7 @@ server:
   grpc_listen_address: 127.0.0.1
 
 distributor:
-  # The default of 2,048 cuts long commands, and prompts at --content full.
+  # The default of 2,048 cuts prompts and results at --content full.
   max_attribute_bytes: 65536
   receivers:
     otlp:

@@ -1,8 +1,11 @@
 """One attempt over OTLP/gRPC."""
 
+import contextlib
 import os
 import re
+from collections.abc import Iterable
 from pathlib import Path
+from typing import cast
 from urllib.parse import quote
 
 # gRPC's core would log each failed handshake to stderr, beside our one line.
@@ -10,8 +13,8 @@ os.environ.setdefault("GRPC_VERBOSITY", "NONE")
 
 import grpc
 from google.protobuf.message import DecodeError
-from google.rpc.error_details_pb2 import RetryInfo
-from google.rpc.status_pb2 import Status
+from google.rpc.error_details_pb2 import RetryInfo  # type: ignore[import-untyped]
+from google.rpc.status_pb2 import Status  # type: ignore[import-untyped]
 from grpc import StatusCode
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
@@ -34,12 +37,13 @@ _FAULTS = {
     StatusCode.UNIMPLEMENTED: (Fault.ENDPOINT, "that port takes no OTLP traces; the usual one is 4317"),
 }
 # The library reports every failure to connect as UNAVAILABLE; only its words tell them apart.
+_NAME_FAULT = "errors resolving|DNS resolution|address lookup"
 _CONNECTION_FAULTS = (
-    ("verif|peer name|hostname", "its certificate is not trusted", Fault.ENDPOINT, transport.TRUST_HINT),
+    (f"^({_NAME_FAULT})", "its name was not found", Fault.RETRYABLE, ""),
+    ("verif|peer name", "its certificate is not trusted", Fault.ENDPOINT, transport.TRUST_HINT),
     ("wrong_version", "it does not speak TLS", Fault.ENDPOINT, transport.PLAIN_HINT),
     ("http1|expected settings|parsing http/2", "its answer is not gRPC", Fault.ENDPOINT, _HTTP_HINT),
     ("refused", "connection refused", Fault.RETRYABLE, "is the backend running?"),
-    ("resolv|dns|lookup", "its name was not found", Fault.RETRYABLE, ""),
     ("timed out|timeout", "timed out", Fault.RETRYABLE, ""),
 )
 
@@ -96,7 +100,11 @@ class GrpcTransport:
         delay = _retry_delay(error)
         if code is StatusCode.DEADLINE_EXCEEDED:
             return Failure("timed out", Fault.RETRYABLE, answered=False)
-        if code is StatusCode.UNAVAILABLE and delay is None and _is_connection_fault(text):
+        if (
+            code is StatusCode.UNAVAILABLE
+            and delay is None
+            and re.match(f"failed to connect|{_NAME_FAULT}", text)
+        ):
             for pattern, cause, fault, hint in _CONNECTION_FAULTS:
                 if re.search(pattern, text, re.IGNORECASE):
                     return Failure(cause, fault, hint, answered=False)
@@ -110,12 +118,6 @@ class GrpcTransport:
         return Failure(cause, *_FAULTS.get(code, (Fault.REFUSED, "")), retry_after=delay)
 
 
-def _is_connection_fault(text: str) -> bool:
-    return bool(
-        re.match("failed to connect|errors resolving|DNS resolution|address lookup", text, re.IGNORECASE)
-    )
-
-
 def _credentials(destination: Destination) -> grpc.ChannelCredentials:
     if destination.certificate or destination.client_certificate:
         transport.tls_context(destination)  # gRPC would not say what is wrong with a file
@@ -125,12 +127,11 @@ def _credentials(destination: Destination) -> grpc.ChannelCredentials:
 
 def _retry_delay(error: grpc.RpcError) -> float | None:
     """The seconds in the RetryInfo that came with an error."""
+    trailers = dict(cast("Iterable[tuple[str, bytes]]", error.trailing_metadata() or ()))
     info = RetryInfo()
-    for name, value in error.trailing_metadata() or ():
-        if name == "grpc-status-details-bin":
-            try:
-                if any(detail.Unpack(info) for detail in Status.FromString(value).details):
-                    return max(float(info.retry_delay.seconds + info.retry_delay.nanos / 1e9), 0.0)
-            except DecodeError:
-                break  # damaged details say nothing; the code still stands
+    # Damaged details say nothing; the code still stands.
+    with contextlib.suppress(DecodeError):
+        status = Status.FromString(trailers.get("grpc-status-details-bin", b""))
+        if any(detail.Unpack(info) for detail in status.details):
+            return max(float(info.retry_delay.seconds + info.retry_delay.nanos / 1e9), 0.0)
     return None

@@ -5,14 +5,14 @@ import gzip
 import http.client
 import json
 import re
+import socket
 import ssl
 import time
-from collections.abc import Iterator
 from datetime import UTC
 
 import urllib3
 from google.protobuf.message import DecodeError
-from google.rpc.status_pb2 import Status
+from google.rpc.status_pb2 import Status  # type: ignore[import-untyped]
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
 from otelbridge.delivery import transport
@@ -121,7 +121,7 @@ class HttpTransport:
 
     def _unanswered(self, error: BaseException) -> Failure:
         destination = self._destination
-        *_, root = _causes(error)
+        root = _root_cause(error)
         cause, fault, hint = str(root), Fault.RETRYABLE, ""
         if isinstance(root, ssl.SSLCertVerificationError):
             cause = f"its certificate is not trusted ({root.verify_message})"
@@ -135,6 +135,8 @@ class HttpTransport:
             cause, fault, hint = "it does not speak TLS", Fault.ENDPOINT, transport.PLAIN_HINT
         elif isinstance(root, TimeoutError):
             cause = "timed out"
+        elif isinstance(root, socket.gaierror):
+            cause = "its name was not found"
         elif isinstance(root, ConnectionRefusedError):
             cause, hint = "connection refused", "is the backend running?"
         elif isinstance(root, ConnectionError | ssl.SSLEOFError):
@@ -152,12 +154,10 @@ class HttpTransport:
         return Failure(cause, fault, hint, answered=False)
 
 
-def _causes(error: BaseException) -> Iterator[BaseException]:
+def _root_cause(error: BaseException) -> BaseException:
     """urllib3 wraps the socket's error, as a cause or as an argument."""
-    yield error
     inner = next((each for each in (*error.args, error.__cause__) if isinstance(each, BaseException)), None)
-    if inner and isinstance(error, urllib3.exceptions.HTTPError):
-        yield from _causes(inner)
+    return _root_cause(inner) if inner and isinstance(error, urllib3.exceptions.HTTPError) else error
 
 
 def _is_page(reply: bytes, media_type: str) -> bool:

@@ -7,8 +7,10 @@ import dataclasses
 import select
 import socket
 import socketserver
+import sys
 import threading
 
+import grpc
 import pytest
 
 from otelbridge.delivery import exporter as exporter_module
@@ -270,3 +272,27 @@ def test_a_proxy_carries_tls_and_gets_its_login(protocol, certificates):
     [head] = heads
     assert head.startswith(f"CONNECT 127.0.0.1:{backend.port} ")
     assert "Basic " + base64.b64encode(b"me:p@ss").decode() in head
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs gRPC's own resolver")
+def test_an_unknown_host_name_is_worth_retrying(protocol, monkeypatch):
+    class NoSuchName(socketserver.BaseRequestHandler):
+        def handle(self):
+            query, connection = self.request
+            connection.sendto(query[:2] + b"\x81\x83" + query[4:], self.client_address)
+
+    def no_such_name(*arguments):
+        raise socket.gaierror(socket.EAI_NONAME, "Name or service not known")
+
+    with socketserver.UDPServer(("127.0.0.1", 0), NoSuchName) as names_server:
+        threading.Thread(target=names_server.serve_forever, args=(0.01,), daemon=True).start()
+        asked = f"dns://127.0.0.1:{names_server.server_address[1]}/"
+        connect = grpc.insecure_channel
+        monkeypatch.setattr(
+            grpc, "insecure_channel", lambda target, *rest: connect(target.replace("dns:///", asked), *rest)
+        )
+        monkeypatch.setattr(socket, "getaddrinfo", no_such_name)
+        error = failure(None, endpoint="http://verify.invalid:4000", protocol=protocol)
+        names_server.shutdown()
+    assert error.fault is Fault.RETRYABLE
+    assert str(error).endswith("its name was not found")
