@@ -1,0 +1,7 @@
+"""Content digests, spelt the same for every source."""
+
+from hashlib import sha256
+
+
+def digest(text: str) -> str:
+    return "sha256:" + sha256(text.encode(errors="replace")).hexdigest()

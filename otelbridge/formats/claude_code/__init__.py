@@ -1,0 +1,69 @@
+"""Claude Code: `SESSION.jsonl`, with sub-agents inline, beside it, or in `SESSION/subagents/`."""
+
+from __future__ import annotations
+
+import glob
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import PurePath
+
+from otelbridge.formats.base import Format, Header, Json, parse_time
+from otelbridge.formats.claude_code.parser import NAME, ClaudeCodeParser
+from otelbridge.formats.loose import as_object, as_text
+
+_UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+
+
+def _detect(records: Sequence[Json], path: PurePath) -> Header | None:
+    messages = [
+        record
+        for record in records
+        if record.get("type") in ("user", "assistant")
+        and "content" in as_object(record.get("message"))
+        and as_text(record.get("sessionId"))
+    ]
+    if not messages:
+        return None
+    first, name = messages[0], _stem(path)
+    stamps = Counter(as_text(record.get("sessionId")) for record in records)
+    del stamps[""]
+    created = next(filter(None, (parse_time(record.get("timestamp")) for record in records)), 0)
+    cwd = as_text(first.get("cwd"))
+    if first.get("isSidechain") and (name.startswith("agent-") or first.get("agentId")):
+        agent = as_text(first.get("agentId")) or name.removeprefix("agent-")
+        folder = next(
+            (part for part, child in zip(path.parts, path.parts[1:], strict=False) if child == "subagents"),
+            "",
+        )
+        return Header(agent, _session_id(stamps, folder), created=created, cwd=cwd)
+    session_id = _session_id(stamps, name)
+    original = as_text(as_object(first.get("forkedFrom")).get("sessionId"))
+    return Header(session_id, "", original, as_text(first.get("uuid")), created, cwd)
+
+
+def _session_id(stamps: Counter[str], name: str) -> str:
+    """Records may carry an earlier session's id, so the one in the name wins."""
+    if name in stamps:
+        return name
+    named = _UUID.match(name)
+    return named[0] if named else stamps.most_common(1)[0][0]
+
+
+def _relatives(path: PurePath, header: Header) -> Iterator[str]:
+    if not header.parent_id:
+        yield f"{glob.escape(header.id)}/subagents/**/agent-*.jsonl*"
+        yield "*.jsonl*"
+
+
+def _stem(path: PurePath) -> str:
+    return path.name.partition(".json")[0]
+
+
+FORMAT = Format(
+    NAME,
+    _detect,
+    ClaudeCodeParser,
+    _relatives,
+    lambda path: f"{_stem(path)}.meta.json" if path.name.startswith("agent-") else "",
+)

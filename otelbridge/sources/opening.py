@@ -1,0 +1,122 @@
+"""A file's records as lines of UTF-8, however it was saved: compressed, in UTF-16, or pretty-printed."""
+
+from __future__ import annotations
+
+import codecs
+import re
+import sys
+import zlib
+from collections.abc import Generator, Iterable, Iterator
+from itertools import chain
+from pathlib import Path
+from typing import IO, Any
+
+from otelbridge.errors import OtelbridgeError
+from otelbridge.formats.repair import clean_json, decode_at, skip_space
+
+CHUNK_BYTES = 256 * 1024
+MAX_DOCUMENT_BYTES = 256 * 1024 * 1024
+# Transcripts shrink 5 to 30 times. A file may expand to the larger of these.
+MAX_EXPANSION, EXPANSION_ALLOWANCE = 200, 128 * 1024 * 1024
+
+_GZIP, _ZSTD = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
+_DOCUMENT = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?:\[\s*\{|\{[ \t]*[\r\n])")
+
+
+class Unreadable(OtelbridgeError):
+    """A file cannot be read at all. The message does not name it."""
+
+
+class CutShort(Exception):
+    """A compressed file ends early or is damaged. What came before has been given."""
+
+
+def read_chunks(path: Path, size: int = CHUNK_BYTES) -> Generator[bytes, None, None]:
+    """Raises Unreadable, or CutShort after the last good chunk."""
+    try:
+        with path.open("rb", buffering=0) as file:
+            head = file.read(size)
+            chunks: Iterator[bytes] = chain([head], iter(lambda: file.read(size), b""))
+            if head.startswith((_GZIP, _ZSTD)):
+                file.seek(0)
+                limit = max(path.stat().st_size * MAX_EXPANSION, EXPANSION_ALLOWANCE)
+                chunks = _expanded(file, head, size, limit)
+            yield from _as_lines(_as_utf8(chunks))
+    except OSError as error:
+        raise Unreadable(error.strerror or str(error)) from None
+
+
+def is_plain(head: bytes) -> bool:
+    """Whether a file that begins so is given as it is, so that an offset into it means something."""
+    return not (head.startswith((_GZIP, _ZSTD)) or _utf16(head) or _DOCUMENT.match(head))
+
+
+def _expanded(file: IO[bytes], head: bytes, size: int, limit: int) -> Iterator[bytes]:
+    stream: Any
+    if head.startswith(_GZIP):
+        import gzip
+
+        stream, damage = gzip.GzipFile(fileobj=file), (EOFError, zlib.error, gzip.BadGzipFile)
+    else:
+        if sys.version_info >= (3, 14):
+            from compression import zstd
+        else:
+            from backports import zstd
+        stream, damage = zstd.ZstdFile(file), (EOFError, zlib.error, zstd.ZstdError)
+    try:
+        while chunk := stream.read1(size):
+            limit -= len(chunk)
+            if limit < 0:
+                raise Unreadable(f"it expands to more than {MAX_EXPANSION} times its size; unpack it first")
+            yield chunk
+    except damage:
+        raise CutShort("the rest of the compressed data is cut off or damaged") from None
+
+
+def _utf16(head: bytes) -> str:
+    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-16"
+    return {b"{\0": "utf-16-le", b"\0{": "utf-16-be"}.get(head[:2], "") if b"\0" in head[2:4] else ""
+
+
+def _as_utf8(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    head = next(chunks, b"")
+    whole = chain([head], chunks)
+    if encoding := _utf16(head):
+        return (text.encode() for text in codecs.iterdecode(whole, encoding, errors="replace"))
+    return whole
+
+
+def _as_lines(chunks: Iterator[bytes]) -> Iterable[bytes]:
+    head = next(chunks, b"")
+    if not _DOCUMENT.match(head):
+        return chain([head], chunks)
+    document = bytearray(head)
+    for chunk in chunks:
+        document += chunk
+        if len(document) > MAX_DOCUMENT_BYTES:
+            raise Unreadable(f"a JSON document of over {MAX_DOCUMENT_BYTES >> 20} MiB")
+    return _flattened(document.decode(errors="replace"))
+
+
+def _flattened(text: str) -> Iterator[bytes]:
+    """Each top-level value, or each element of one array, on the line where it began."""
+    position = skip_space(text, 0)
+    position += text.startswith("[", position)
+    counted = 0
+    while (position := skip_space(text, position)) < len(text):
+        if text[position] in ",]":
+            position += 1
+            continue
+        newlines = b"\n" * text.count("\n", counted, position)
+        counted = position
+        try:
+            value, position = decode_at(text, position)
+            yield newlines + clean_json(value)
+        except (ValueError, RecursionError):
+            # Give the reader the damaged record to report, and go on at the next one that is indented alike.
+            indent = text[text.rfind("\n", 0, position) + 1 : position]
+            following = text.find(f"\n{indent}{{", position) if not indent.strip() else -1
+            end = following if following >= 0 else len(text)
+            yield newlines + text[position:end].replace("\n", " ").encode()
+            position = end

@@ -1,0 +1,110 @@
+"""Reading a session that is at rest through the core."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import lru_cache
+from itertools import groupby
+from pathlib import Path
+
+from otelbridge.errors import OtelbridgeError
+from otelbridge.events import Event
+from otelbridge.formats import format_named
+from otelbridge.formats.base import Context, Refused
+from otelbridge.formats.reader import Reader
+from otelbridge.sources.opening import CutShort, Unreadable, read_chunks
+from otelbridge.sources.sessions import Session
+from otelbridge.sources.transcripts import Transcript, read_sidecar
+from otelbridge.spans.assembler import Assembler
+from otelbridge.spans.options import Options
+from otelbridge.spans.span import Span
+
+_EXAMPLES = 20
+
+
+@dataclass
+class Skips:
+    """How many records were skipped, and the first few as "file:line: cause"."""
+
+    count: int = 0
+    examples: list[str] = field(default_factory=list)
+
+    def add(self, name: str, line: int, cause: str) -> None:
+        self.count += 1
+        if len(self.examples) < _EXAMPLES:
+            self.examples.append(f"{name}:{line}: {cause}")
+
+    def merge(self, other: Skips) -> None:
+        self.count += other.count
+        self.examples = (self.examples + other.examples)[:_EXAMPLES]
+
+
+@dataclass
+class SessionReader:
+    """Raises OtelbridgeError, naming the file, for a transcript that is refused or cannot be read."""
+
+    session: Session
+    lenient: bool = False
+    on_progress: Callable[[int], None] | None = None  # told the size of each chunk read
+    skips: Skips = field(default_factory=Skips)
+
+    def events(self) -> Iterator[list[Event]]:
+        owners: dict[str, str] = {}
+        for original in self.session.originals:
+            try:
+                for _ in self._read([original], owners, Skips(), None):
+                    pass
+            except OtelbridgeError:
+                continue  # the fork then keeps what could not be found in it
+        for _, copies in groupby(self.session.transcripts, key=lambda transcript: transcript.header.id):
+            yield from self._read(list(copies), owners, self.skips, self.on_progress)
+
+    def spans(self, options: Options) -> Iterator[tuple[str, list[Span]]]:
+        """Spans as they settle, the root last, each time with the agent's name."""
+        session = self.session
+        start = session.transcripts[0].header.created
+        assembler = Assembler(session.id, session.format, options, start=start, find_git_root=find_git_root)
+        for events in self.events():
+            if spans := assembler.feed(events):
+                yield assembler.agent_name, spans
+        yield assembler.agent_name, assembler.finish()
+
+    def _read(
+        self,
+        copies: list[Transcript],
+        owners: dict[str, str],
+        skips: Skips,
+        on_progress: Callable[[int], None] | None,
+    ) -> Iterator[list[Event]]:
+        """Files of one transcript go through one parser, which drops what they repeat."""
+        transcript = copies[0]
+        format = format_named(transcript.format)
+        context = Context(transcript.header, owners, read_sidecar(transcript, format), self.lenient)
+        reader = Reader(format, context, lambda line, cause: skips.add(transcript.name, line, cause))
+        for transcript in copies:
+            reader.line = 0
+            try:
+                try:
+                    for chunk in read_chunks(transcript.path):
+                        yield reader.feed(chunk)
+                        if on_progress:
+                            on_progress(len(chunk))
+                except CutShort as error:
+                    skips.add(transcript.name, reader.line + 1, str(error))
+                yield reader.finish()
+            except (Refused, Unreadable) as error:
+                raise OtelbridgeError(f"{transcript.name}: {error}") from None
+
+
+@lru_cache(maxsize=1024)
+def find_git_root(cwd: str) -> str | None:
+    """The nearest folder with `.git`; None if there is none, or the folder is not on this machine."""
+    folder = Path(cwd)
+    try:
+        # A network path from a transcript is never opened.
+        if not folder.is_absolute() or cwd.startswith(("\\\\", "//")) or not folder.is_dir():
+            return None
+        return next((str(parent) for parent in (folder, *folder.parents) if (parent / ".git").exists()), None)
+    except (OSError, ValueError):
+        return None

@@ -1,0 +1,1 @@
+"""Session events to settled spans. Nothing here touches a file, socket or clock."""

@@ -1,0 +1,321 @@
+"""The incremental core: a session's events in, settled spans out. A span is given once and never changes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import Any, ClassVar
+
+from otelbridge import events as ev
+from otelbridge.effects.repository import repository_key
+from otelbridge.spans.family import Family
+from otelbridge.spans.ids import Ids
+from otelbridge.spans.lane import Background, Lane
+from otelbridge.spans.options import Options
+from otelbridge.spans.span import Attributes, Link, Span
+from otelbridge.spans.tree import Scope, Tree
+
+_MAX_SOURCE_ATTRIBUTES = 64
+
+
+class Assembler:
+    """Each agent's events must come in order. Different agents' events may interleave in any way.
+
+    A replay holds turns, sub-agents and the calls that started them until `finish`, so that their times
+    and totals cover work from files that are read later. With `live` they go out as soon as they end.
+    `find_git_root` is the driver's look at a working folder, if it has one.
+    """
+
+    def __init__(
+        self,
+        session_id: str,
+        agent_name: str,
+        options: Options,
+        *,
+        live: bool = False,
+        start: int = 0,
+        find_git_root: Callable[[str], str | None] | None = None,
+    ) -> None:
+        self._tree = Tree(session_id, options, start)
+        self._salt = options.salt
+        self._live = live
+        self._find_git_root = find_git_root
+        self._backgrounds: dict[str, Background] = {}
+        self._main = Lane(self._tree, agent_name, self._backgrounds)
+        self._lanes = {"": self._main}
+        self._family = Family(self._tree, self._lanes, live=live)
+        self._open_turns: list[Scope] = []
+        self._turn_ids: set[str] = set()
+        self._turn_count = 0
+        self._facts: Attributes = {}
+        self._first_cwd = ""
+        self._stated_phase: ev.Phase = ""
+        self._ended = self._started = False
+
+    @property
+    def agent_name(self) -> str:
+        return self._tree.describe.names[self._main.name]
+
+    @property
+    def phase(self) -> ev.Phase:
+        if self._ended:
+            return "ended"
+        main = self._main
+        working = main.calls or (main.scope is not None and not main.answered)
+        return self._stated_phase or ("active" if working else "idle")
+
+    def feed(self, events: Iterable[ev.Event]) -> list[Span]:
+        """The spans that these events settle."""
+        lanes = self._lanes
+        for event in events:
+            kind = type(event)
+            if work := _WORK.get(kind):
+                work(lanes.get(event.agent) or self._add_lane(event), event)
+            elif handle := self._HANDLERS.get(kind):
+                handle(self, event)
+            if self._live and self._open_turns and self._open_turns[0].over:
+                self._close_ended_turns()
+        if self._tree.per_turn:
+            self._family.place_known()
+        return self._take()
+
+    def catch_up(self) -> list[Span]:
+        """For a live driver that has read all of a session's files to their ends.
+
+        A parent's word that a sub-agent has finished counts only now, with the child's last records in.
+        """
+        self._family.place_known()
+        self._family.close_ended()
+        return self.finish() if self._ended else self._take()
+
+    def finish(self, *, timed_out: bool = False) -> list[Span]:
+        """Close everything, the root last. A live session may go on afterwards, under a further root."""
+        tree, phase = self._tree, self.phase
+        for lane in self._lanes.values():
+            lane.settle_all(timed_out=timed_out)
+        self._family.close_all(timed_out=timed_out)
+        for turn in self._open_turns:
+            if timed_out and not turn.over:
+                turn.span.attributes["otelbridge.timed_out"] = True
+            tree.close(turn)
+        self._open_turns.clear()
+        if tree.root_is_open and (tree.root.span.start or self._started):
+            self._describe_root(phase, timed_out)
+            tree.close(tree.root)
+        return self._take()
+
+    def _take(self) -> list[Span]:
+        settled, self._tree.settled = self._tree.settled, []
+        return settled
+
+    def _add_lane(self, event: ev.Event) -> Lane:
+        name = event.name if isinstance(event, ev.AgentStarted) else ""
+        lane = Lane(self._tree, name or self._family.name_of(event.agent), self._backgrounds)
+        lane.cwd, lane.provider = self._main.cwd, self._main.provider
+        self._lanes[event.agent] = lane
+        self._family.add(lane, event)
+        return lane
+
+    def _lane(self, event: ev.Event) -> Lane:
+        return self._lanes.get(event.agent) or self._add_lane(event)
+
+    # The session
+
+    def _session_started(self, event: ev.SessionStarted) -> None:
+        if event.agent:
+            return
+        root = self._tree.root.span
+        if not self._started:
+            self._tree.keep_supplied_ids(root, event)
+            self._main.name = event.agent_name or self._main.name
+        self._started, self._ended = True, False
+        if event.time:
+            self._main.ready = self._tree.time_of(event)
+            root.cover(event.time, event.time)
+
+    def _session_described(self, event: ev.SessionDescribed) -> None:
+        lane = self._lane(event)
+        lane.cwd = event.cwd or lane.cwd
+        lane.model = event.model or lane.model
+        lane.provider = event.provider or lane.provider
+        if event.agent:
+            return
+        self._first_cwd = self._first_cwd or event.cwd
+        self._stated_phase = event.phase or self._stated_phase
+        describe = self._tree.describe
+        facts: dict[str, ev.Scalar] = {
+            "gen_ai.agent.version": event.agent_version,
+            "gen_ai.provider.name": event.provider,
+            "otelbridge.session.model": event.model,
+            "vcs.ref.head.name": event.branch,
+            "vcs.ref.head.revision": event.revision,
+            "vcs.repository.url.full": event.repository_url,
+        }
+        for key, value in (facts | (event.attributes or {})).items():
+            if value != "" and (key in self._facts or len(self._facts) < _MAX_SOURCE_ATTRIBUTES):
+                self._facts[describe.names[key]] = describe.lines[value] if isinstance(value, str) else value
+
+    def _session_forked(self, event: ev.SessionForked) -> None:
+        original = Ids(event.original_id, self._salt)
+        self._facts["otelbridge.session.forked_from"] = self._tree.describe.identifier(event.original_id)
+        self._tree.root.span.links.append(Link(original.trace(), original.span("session"), "forked_from"))
+
+    def _session_ended(self, event: ev.SessionEnded) -> None:
+        if event.agent:
+            self._family.ended(ev.AgentEnded(time=event.time, agent=event.agent))
+            return
+        self._ended = True
+        if event.reason:
+            self._facts["otelbridge.session.end_reason"] = self._tree.describe.names[event.reason]
+        if event.time and self._tree.root_is_open:
+            self._tree.root.span.cover(event.time, self._tree.time_of(event))
+
+    def _describe_root(self, phase: ev.Phase, timed_out: bool) -> None:
+        tree = self._tree
+        span, lines = tree.root.span, tree.describe.lines
+        span.name = f"session {self.agent_name}"
+        attributes = span.attributes
+        attributes.update(self._facts | attributes)
+        attributes.update(tree.root.totals.session_attributes())
+        attributes["gen_ai.agent.name"] = self.agent_name
+        attributes["otelbridge.session.phase"] = phase
+        if cwd := self._first_cwd or next((lane.cwd for lane in self._lanes.values() if lane.cwd), ""):
+            key = repository_key(cwd, self._find_git_root(cwd) if self._find_git_root else None)
+            attributes["process.working_directory"] = lines[cwd]
+            attributes["otelbridge.repository.key"] = lines[key]
+            attributes["vcs.repository.name"] = lines[key.replace("\\", "/").rstrip("/").rpartition("/")[2]]
+        if timed_out:
+            attributes["otelbridge.timed_out"] = True
+        if not span.start or tree.guessed_times:
+            span.start = span.start or tree.clock
+            attributes["otelbridge.time.estimated"] = True
+
+    # Turns
+
+    def _turn_started(self, event: ev.TurnStarted | ev.WakeupStarted) -> None:
+        tree = self._tree
+        if event.agent:
+            prompt = event.prompt if isinstance(event, ev.TurnStarted) else ""
+            self._agent_started(ev.AgentStarted(time=event.time, agent=event.agent, prompt=prompt))
+            return
+        if event.id in self._turn_ids:
+            return
+        self._turn_ids.add(event.id)
+        self._end_turn()
+        if isinstance(event, ev.TurnStarted):
+            self._turn_count += 1
+            span = tree.open("turn", event, event.id)
+            span.attributes["otelbridge.turn.index"] = self._turn_count
+            tree.describe.agent(span, self._main.name, event.prompt)
+        else:
+            span = tree.open("wakeup", event, event.id)
+            span.attributes["otelbridge.wakeup.cause"] = tree.describe.names[event.cause] or "unknown"
+            tree.describe.agent(span, self._main.name)
+        turn = self._main.scope = tree.open_turn(span, event.id)
+        turn.totals.turns = int(span.kind == "turn")
+        self._open_turns.append(turn)
+        self._main.ready, self._main.answered, self._ended = span.start, False, False
+
+    def _turn_ended(self, event: ev.TurnEnded) -> None:
+        if event.agent:
+            self._family.ended(ev.AgentEnded(time=event.time, agent=event.agent, error_type=event.error_type))
+            return
+        turn = self._main.scope
+        if turn and not turn.closed:
+            if event.time:
+                turn.span.cover(event.time, self._tree.time_of(event))
+            if event.error_type:
+                self._tree.describe.failure(turn.span, event.error_type, event.message)
+        self._end_turn()
+
+    def _end_turn(self) -> None:
+        main = self._main
+        if main.scope is None:
+            return
+        if self._live:
+            main.settle_response()
+        elif not main.scope.closed:
+            # The response stays open for usage that is logged late.
+            main.scope.span.end = main.last_known_time(main.scope)
+        main.scope.over, main.scope = True, None
+
+    def _close_ended_turns(self) -> None:
+        for turn in [turn for turn in self._open_turns if turn.over and not turn.open_calls]:
+            self._open_turns.remove(turn)
+            self._tree.close(turn)
+
+    # Sub-agents
+
+    def _agent_started(self, event: ev.AgentStarted) -> None:
+        if event.agent:
+            self._family.started(self._lane(event), event)
+
+    def _agent_spawned(self, event: ev.AgentSpawned) -> None:
+        self._family.spawned(self._lane(event), event)
+
+    def _agent_ended(self, event: ev.AgentEnded) -> None:
+        if event.agent:
+            self._family.ended(event)
+
+    # Moments, which become span events
+
+    def _note(self, event: ev.Event, name: str, attributes: Attributes) -> None:
+        scope = self._lane(event).current
+        stated = {key: value for key, value in attributes.items() if value}
+        (self._tree.root if scope.closed else scope).note(name, self._tree.time_of(event), stated)
+
+    def _model_failed(self, event: ev.ModelFailed) -> None:
+        describe = self._tree.describe
+        attributes: Attributes = {
+            "error.type": describe.names[event.error_type] or "_OTHER",
+            "otelbridge.error.line": describe.lines[event.message] if describe.shows_content else "",
+            "otelbridge.retry.attempt": event.attempt,
+            "otelbridge.retry.in_ms": event.retry_in_ms,
+        }
+        self._note(event, "otelbridge.model.failed", attributes)
+
+    def _context_compacted(self, event: ev.ContextCompacted) -> None:
+        attributes: Attributes = {
+            "otelbridge.compaction.trigger": self._tree.describe.names[event.trigger],
+            "otelbridge.compaction.tokens_before": event.tokens_before,
+        }
+        self._note(event, "otelbridge.compaction", attributes)
+        self._lane(event).ready = self._tree.clock
+
+    def _interrupted(self, event: ev.Interrupted) -> None:
+        self._note(event, "otelbridge.interrupt", {})
+
+    def _agent_handed_off(self, event: ev.AgentHandedOff) -> None:
+        self._note(
+            event, "otelbridge.handoff", {"otelbridge.handoff.to": self._tree.describe.names[event.to]}
+        )
+
+    # Live events have no handler, which is why they can never change a span.
+    _HANDLERS: ClassVar[dict[type[ev.Event], Callable[[Assembler, Any], None]]] = {
+        ev.SessionStarted: _session_started,
+        ev.SessionDescribed: _session_described,
+        ev.SessionForked: _session_forked,
+        ev.SessionEnded: _session_ended,
+        ev.TurnStarted: _turn_started,
+        ev.WakeupStarted: _turn_started,
+        ev.TurnEnded: _turn_ended,
+        ev.AgentStarted: _agent_started,
+        ev.AgentSpawned: _agent_spawned,
+        ev.AgentEnded: _agent_ended,
+        ev.AgentHandedOff: _agent_handed_off,
+        ev.ModelFailed: _model_failed,
+        ev.ContextCompacted: _context_compacted,
+        ev.Interrupted: _interrupted,
+    }
+
+
+_WORK: dict[type[ev.Event], Callable[[Lane, Any], None]] = {
+    ev.ModelResponded: Lane.model_responded,
+    ev.ToolCalled: Lane.tool_called,
+    ev.ToolReturned: Lane.tool_returned,
+    ev.ApprovalRequested: Lane.approval_requested,
+    ev.ApprovalResolved: Lane.approval_resolved,
+    ev.BackgroundEnded: Lane.background_ended,
+    ev.EffectRecorded: Lane.effect_recorded,
+    ev.ProcessStarted: Lane.process_started,
+    ev.ProcessEnded: Lane.process_ended,
+}

@@ -1,0 +1,53 @@
+"""Numbers and foreign text, as a person should read them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+
+def printable(text: str) -> str:
+    """One line with no control characters, so that a transcript cannot drive a terminal."""
+    if text.isprintable():
+        return text
+    return "".join(
+        letter
+        if letter.isprintable()
+        else " "
+        if letter in "\t\n\r"
+        else letter.encode("unicode_escape").decode()
+        for letter in text
+    )
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
+
+
+def duration(nanoseconds: int) -> str:
+    seconds = nanoseconds / 1e9
+    if seconds < 0.9995:
+        return f"{seconds * 1000:.0f}ms"
+    if seconds < 59.95:
+        return f"{seconds:.1f}s"
+    minutes, seconds = divmod(round(seconds), 60)
+    return f"{minutes}m{seconds:02}s" if minutes < 60 else f"{minutes // 60}h{minutes % 60:02}m"
+
+
+def dollars(amount: float) -> str:
+    return f"${amount:,.2f}" if amount >= 0.1 else f"${amount:.4f}"
+
+
+def usage_summary(attributes: Mapping[str, object]) -> str:
+    """Tokens and cost from a span's `otelbridge.total.*`, saying "at least" where the record has gaps."""
+
+    def total(name: str) -> float:
+        value = attributes.get(f"otelbridge.total.{name}")
+        return value if isinstance(value, int | float) else 0
+
+    floor = "at least " if total("incomplete_calls") else ""
+    if not total("input_tokens") and not total("output_tokens"):
+        return "no usage recorded"
+    tokens = f"{floor}{total('input_tokens'):,} tokens in, {total('output_tokens'):,} out"
+    if "otelbridge.total.cost.usd" not in attributes:
+        return f"{tokens}, no known price"
+    return f"{tokens}, {'at least ' if floor or total('unpriced_calls') else ''}{dollars(total('cost.usd'))}"
