@@ -1,0 +1,85 @@
+"""A rollout has no record for a response: it is the items that one usage figure belongs to."""
+
+from __future__ import annotations
+
+from otelbridge.events import ModelResponded
+from otelbridge.formats.codex.records import TokenInfo, Tokens
+
+
+class Responses:
+    """Usage follows a response's items, before or after its tools' results. Early versions put it first."""
+
+    def __init__(self, agent: str) -> None:
+        self._agent = agent
+        self._count = 0
+        self._id = ""  # of the open response
+        self._started = self._ended = 0
+        self._has_items = self._answered = False
+        self._tokens: Tokens | None = None
+        self._sources: set[str] = set()  # the kinds of record that gave the open response's usage
+        self._total: Tokens | None = None
+        self.items_are_late = False  # the open response's items are logged after its tools have run
+        self.ready = 0  # when the next request could first have been sent
+        self.context_size = 0
+
+    def close(self, time: int) -> None:
+        self._id = ""
+        self.items_are_late = False
+        self.ready = time or self.ready
+
+    def tool_returned(self, time: int) -> None:
+        self._answered = True
+        self.ready = time or self.ready
+        if not self._has_items:
+            self.close(time)
+
+    def item(self, time: int, item_id: str) -> ModelResponded:
+        """The response that a message, a reasoning item or a call is part of."""
+        if not self._id or (not self.items_are_late and (self._tokens or self._answered)):
+            self._open(item_id)
+        self._has_items = True
+        if not self.items_are_late:
+            self._ended = time
+            self.ready = time or self.ready
+        return self._event()
+
+    def running_total(self, info: TokenInfo | None) -> Tokens | None:
+        """The usage that a `token_count` adds. Rate-limit updates and compactions repeat the total."""
+        if info is None or info.last_token_usage is None:
+            return None
+        before, self._total = self._total, info.total_token_usage
+        last = info.last_token_usage
+        if self._total is not None:
+            inherited = before is None and not self._id and self._total != last
+            if inherited or self._total == before:
+                return None
+        return last if last.input_tokens or last.output_tokens else None
+
+    def usage(self, time: int, tokens: Tokens, source: str, response_id: str = "") -> ModelResponded:
+        restated = self._tokens == tokens and source not in self._sources
+        if not restated and (not self._id or self._tokens):
+            self._open(response_id)
+            self.items_are_late = True
+            self._ended = time
+            self.ready = time or self.ready
+        self._tokens = tokens
+        self._sources.add(source)
+        self.context_size = tokens.input_tokens + tokens.output_tokens
+        event = self._event()
+        event.usage, event.response_id = tokens.usage(), response_id
+        return event
+
+    def is_restated(self, tokens: Tokens, source: str) -> bool:
+        """True for the second record of a response that is already closed."""
+        return not self._id and self._tokens == tokens and source not in self._sources
+
+    def _open(self, name: str) -> None:
+        self._count += 1
+        self._id = f"{self._count} {name}"
+        self._started = self.ready
+        self._has_items = self._answered = self.items_are_late = False
+        self._tokens = None
+        self._sources.clear()
+
+    def _event(self) -> ModelResponded:
+        return ModelResponded(time=self._ended, agent=self._agent, id=self._id, started=self._started)
