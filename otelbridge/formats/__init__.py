@@ -15,6 +15,9 @@ _REGISTRY = {
     "claude-code": "otelbridge.formats.claude_code:FORMAT",
     "codex": "otelbridge.formats.codex:FORMAT",
     "treeship": "otelbridge.formats.treeship:FORMAT",
+    "dsh": "otelbridge.formats.dsh:FORMAT",
+    "pi": "otelbridge.formats.pi:FORMAT",
+    "omp": "otelbridge.formats.pi:OMP_FORMAT",
 }
 
 
