@@ -2,21 +2,174 @@
 
 from __future__ import annotations
 
-import hashlib
 import re
+from functools import cache
+from hashlib import blake2b
 
-_ERROR = re.compile(r"^(?:\w*Error|error|fatal|FAILED)\b.*", re.MULTILINE)
+_HEAD, _TAIL = 2048, 4096  # tools say what went wrong first or last
+_LONGEST_LINE = 300
+# Every line that shows a failure holds one of these. Looking for them is far quicker than matching.
+_HINTS = (
+    b"err|fail|fatal|exception|panic|traceback|not found|no such|denied|n fault|*** |** (|refused|no module"
+    b"|not ok|dumped|not recognized|undefined ref|curl: (|e: unable|e: could"
+).split(b"|")
+
+# Lines that name a cause
+_CAUSE = r"""(?x)
+    (?:E\ ++|Uncaught\ |Caused\ by:\ |Exception\ in\ thread\ "[^"]*+"\ )?
+        (?:[a-z_][\w$]*+\.)*(?:[A-Z][\w.$]*)?(?:Error|Exception)(?:\ \[\w++\])?:\ ++[^\s{(]
+  | (?:error|fatal|panic|fatal\ error|FATAL|FATAL\ ERROR|ERROR)(?:\[\w++\]|\ [A-Z]*+[0-9]++(?:\ \(\w++\))?)?:\ ++\S
+  | [^\s:(]++(?::[0-9]++(?::[0-9]++)?:?|\([0-9]++,[0-9]++\):)\ (?:-\ )?(?:fatal\ )?error(?:\ \w++|\[\w++\])?:\ 
+  | [\w./()-]++:\ (?:error|fatal):\ | psql:.*\ (?:ERROR|FATAL):\ 
+  | [\w./()-]++:(?:[0-9]++:)?\ (?:.*:\ )?(?:command\ not\ found|[Nn]o\ such\ file\ or\ directory
+        |[Pp]ermission\ denied|Connection\ refused|syntax\ error\ near|No\ module\ named)
+  | (?:/\w++/)*(?:ba|da|z)?sh:\ .*not\ found$ | curl:\ \([0-9]++\) | .*:\ undefined\ reference\ to\ 
+  | thread\ '[^']*+'\ (?:\([0-9]++\)\ )?panicked | \*\*\ \([\w.]++\)\  | E:\ (?:Unable|Could\ not|Failed)
+  | .*is\ not\ recognized\ as\ (?:an\ internal|the\ name|a\ name) | make(?:\[[0-9]++\])?:\ \*\*\*\ No\ rule
+  | (?:.*\ )?(?:Segmentation\ fault|Aborted\ \(core\ dumped\))(?:\ \(core\ dumped\)|:\ 11)?$
+  | [0-9]++:[0-9]++\ ++error\ \ | ✘\ \[ERROR\]\ | ERR_PNPM_\w++
+"""
+# Lines that say only that something failed
+_VERDICT = r"""(?x)
+    Traceback\ \(most\ recent\ call\ last\):$ | (?:FAILED|ERROR)\ \S++(?:\ -\ |$) | FAILED\ \(\w++=
+  | ---\ FAIL:\  | FAIL(?:$|[\t\ ]++\S++) | npm\ (?:ERR!|error)\  | g?make(?:\[[0-9]++\])?:\ \*\*\*\ 
+  | (?:=++\ |Tests?:?\ ++|Test\ (?:Suites:|Files)\ ++)?[1-9][0-9]*+\ (?:failed|failing|errors?\ in\ [0-9])
+        (?:$|[,.0-9]|\ in\ |\ [|(=])
+  | [0-9]++\ (?:tests?|examples?),\ [1-9][0-9]*+\ failures? | test\ result:\ FAILED | not\ ok\ [0-9]
+  | (?:\[\w++\]\ )?BUILD\ FAIL(?:ED|URE) | (?:Build|Compilation)\ (?:failed|FAILED)\b | Failed\ to\ compile
+  | Found\ [1-9][0-9]*+\ errors?(?:\.$|\ in\ ) | ELIFECYCLE\  | error\ Command\ failed | FAILURE:\ Build
+  | ✖\ [0-9]++\ problems?\ \([1-9] | \[\w++\]\ ERROR\ task\ failed
+"""
+# Good enough to quote once a failure is known, though not to infer one
+_SPECIFIC = r"""(?x)E\ {3}\S | [0-9]++\)\ \S | ●\ (?!Console) | [^\s:]++:[0-9]++:(?:[0-9]++:)?\ (?!warning|note)\S
+  | npm\ (?:ERR!|error)\ (?!code|errno|syscall|path) | \[ERROR\]\ \S | [A-Z]{1,4}[0-9]{3,4}\ """
+_COMPLAINT = r"""(?ix)(?!(?:npm\ )?warn|hint|note).*?\b(?:error|fail(?:ed|ure)?|fatal|cannot|can't|could\ not|unable
+    |invalid|denied|refused|not\ found|no\ such|unknown|unexpected|missing|timed\ out|rejected|conflict)\b"""
+_FRAMING = r"""(?x)(?:Exit\ code:?|(?:Command|Process)\ exited\ with\ code|exit\ status)\ -?[0-9]++$
+  | Wall\ time:|Chunk\ ID:|Original\ token\ count:|Total\ output\ lines:|Output:$|[\W_]*+$"""
+_TERMINAL = (
+    r"\x1b(?:\[[0-?]*+[ -/]*+[@-~]?|\][^\x07\x1b\n]*+\x07?|[ -/]*+[0-~]?)|[\x00-\x08\x0b-\x1f\x7f-\x9f]"
+)
+_STABLE_NUMBER = (
+    r"(?:(?i:errno|status|code|http|error|signal)[ :=(]{1,3}|HTTP/[0-9.]{1,3} |curl: \()[0-9]{1,4}\b"
+)
+# In order: what differs between two occurrences of one error
+_VARYING = (
+    (r"\b[a-z][a-z0-9+]{1,15}://(?:[^\s/@]*+@)?([\w.-]*+)[^\s'\")]*+", r"\1"),
+    (r"\b[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[T ][0-9:.,]++(?:Z|[+-][0-9:]++)?)?", "0"),
+    (
+        r"\b(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun),? )?(?:[0-9]++ )?(?:Jan|Feb|Ma[ry]|Apr|Ju[nl]|Aug|Sep|Oct|Nov|Dec) +[0-9]++",
+        "0",
+    ),
+    (r"(?i)((?:module|package|resolve|named) ['\"`][\w@.-]++)/", r"\1 "),  # a package's name is not a path
+    (r"""(['"`])(?:[A-Za-z]:\\|[~.]{0,2}/)[^'"`]*+\1""", "PATH"),
+    (r"(?:\b[A-Za-z]:)?(?<![\w.@~+-])[\w.@~+-]*+(?:[/\\]++[\w.@~+\[\]-]*+)+", "PATH"),
+    (
+        r"(?<![\w.-])[\w-]++(?:\.[\w-]++)+(?=:[0-9]|\([0-9]|::|\"?, line|: (?:line|No such|Permission))",
+        "PATH",
+    ),
+    (
+        r"(?<![\w.-])[\w.-]+\.(?:py|[cm]?[jt]sx?|go|rs|rb|java|c|cpp|h|json|ya?ml|toml|txt|md|csv|log|sh)\b(?!')",
+        "PATH",
+    ),
+    (r"(?:(?<=cannot access )|(?<=cannot stat )|(?<=cannot remove )|(?<=or directory: ))\S++", "PATH"),
+    (r"""['"`]PATH['"`]""", "PATH"),
+    (r"\b[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}\b|\b0x[0-9a-fA-F]++|\b[0-9a-f]{7,}+\b", "0"),
+    (
+        r"\b(?=[\w-]*[0-9][A-Za-z]++[0-9])[\w-]{8,}+|\b[a-z]++_(?=[A-Za-z]*+[0-9])[A-Za-z0-9]{6,}+\b|\btmp\w{6,8}\b",
+        "0",
+    ),
+    (
+        rf"({_STABLE_NUMBER}|\b[45][0-9]{{2}} (?=[A-Z])|\b[A-Za-z]{{1,12}}+-?[0-9]{{1,5}}\b(?<!-[0-9]))|[0-9]++",
+        r"\1",
+    ),
+    (
+        r"(?<![A-Za-z])(?:[nµum]?s|m|h|min|sec|seconds?|minutes?|[KMG]i?B|bytes)\b|(?<=error)s|(?<=failure)s",
+        "",
+    ),
+    (r"[\s:.,=_-]++", " "),
+)
+
+
+@cache
+def _pattern(source: str) -> re.Pattern[str]:
+    return re.compile(source)
 
 
 def looks_failed(output: str) -> bool:
-    return _ERROR.search(output[-4000:]) is not None
+    """Whether the output reports a failure in a form that tools keep for failures."""
+    text = _ends(output)
+    lower = text.encode("ascii", "replace").lower()  # as bytes it is quicker, and keeps its length
+    suspects: dict[int, int] = {}  # the start and end of each line with a hint
+    for hint in _HINTS:
+        position = lower.find(hint)
+        while position >= 0:
+            end = lower.find(b"\n", position) % (len(lower) + 1)
+            suspects[lower.rfind(b"\n", 0, position) + 1] = end
+            position = lower.find(hint, end)
+    if not suspects:
+        return False
+    suspect_text = "\n".join(text[start:end] for start, end in suspects.items())
+    return any(map(_shows_failure, _lines(suspect_text, keeps_indent=True)))
+
+
+def _shows_failure(line: str) -> bool:
+    words = line.lstrip()
+    if _pattern(_VERDICT).match(words):
+        return True
+    is_source_code = words != line and (words[-1] in ",;{" or _pattern(r"error: \S+$").match(words))
+    return not is_source_code and _pattern(_CAUSE).match(words) is not None
 
 
 def error_line(output: str) -> str:
-    found = _ERROR.search(output[-4000:])
-    return (found[0] if found else output.strip().rpartition("\n")[2])[:300]
+    """The one line that best says what went wrong, or "" if the output has none."""
+    line = _telling_line(output)
+    if len(line) <= _LONGEST_LINE:
+        return line
+    # Whole words only: a part of a secret might escape redaction.
+    return line[:_LONGEST_LINE].rpartition(" ")[0].rstrip() + "…"
 
 
 def fingerprint(output: str) -> str:
-    line = re.sub(r"\S*/\S*|\d+", "", error_line(output))
-    return hashlib.blake2b(line.encode(errors="replace"), digest_size=8).hexdigest() if output.strip() else ""
+    """16 hex digits, equal for the same error at other paths, lines, times and ids. "" for no output."""
+    line = _telling_line(output) or "".join(_lines(_ends(output))[:1])
+    if not line:
+        return ""
+    line = line[:_LONGEST_LINE]
+    for source, replacement in _VARYING:
+        line = _pattern(source).sub(replacement, line)
+    return blake2b(line.strip().encode(errors="replace"), digest_size=8).hexdigest()
+
+
+def _ends(output: str) -> str:
+    if len(output) <= _HEAD + _TAIL:
+        return output
+    head, tail = output[:_HEAD], output[-_TAIL:]
+    return f"{head[: head.rfind(chr(10)) + 1] or head}\n{tail.partition(chr(10))[2]}"
+
+
+def _lines(text: str, keeps_indent: bool = False) -> list[str]:
+    text = _pattern(_TERMINAL).sub("", text.replace("\r", "\n"))
+    lines = (line[: _LONGEST_LINE * 2].rstrip() for line in text.split("\n"))
+    return [line if keeps_indent else line.lstrip() for line in lines if line]
+
+
+def _telling_line(output: str) -> str:
+    text = _pattern(r"</?tool_use_error>").sub("", _ends(output))
+    lines = [line for line in _lines(text) if not _pattern(_FRAMING).match(line)]
+    if raised := _python_exception(text):
+        return raised
+    for source in (_CAUSE, _SPECIFIC, _VERDICT, _COMPLAINT):
+        for index, line in enumerate(lines):
+            if _pattern(source).match(line):
+                is_heading = line.endswith(":") and index + 1 < len(lines)  # the message is on the next line
+                return f"{line} {lines[index + 1]}" if is_heading else line
+    return "".join(lines[:1] if "<tool_use_error>" in output[:40] else lines[-1:])
+
+
+def _python_exception(text: str) -> str:
+    """The line that ends the last traceback, whose first lines may have been cut off."""
+    _, found, rest = text.rpartition('\n  File "')
+    lines = _lines(rest, keeps_indent=True)[1:] if found else []
+    raised = next((line for line in lines if not line[0].isspace()), "")
+    return raised if _pattern(r"[\w.]++(?::|$)").match(raised) else ""

@@ -218,7 +218,7 @@ ROWS = {
     "rsync": Program(
         Kind.CHANGES,
         _rsync,
-        "-e --rsh --exclude --include -f --filter --chmod --chown --bwlimit --rsync-path --timeout --link-dest",
+        "-e --rsh --exclude --include -f --filter --chmod --chown --bwlimit --rsync-path --link-dest",
         reads="--files-from --exclude-from --include-from",
         rehearses="-n",
     ),
