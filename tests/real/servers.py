@@ -179,5 +179,10 @@ def show_trace(page, trace_id, screenshot=None):
     page.reload()
     rows.first.wait_for()
     if screenshot:
+        page.add_style_tag(content=".anticon { visibility: hidden }")  # their font is on another host
+        page.locator("[class*='Resizer--dragger']").hover()  # widen the column of names
+        page.mouse.down()
+        page.mouse.move(page.viewport_size["width"] * 0.33, 0)
+        page.mouse.up()
         page.screenshot(path=screenshot)
     return rows.all_text_contents()
