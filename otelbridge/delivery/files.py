@@ -45,7 +45,8 @@ class _StreamExporter(Exporter):
 
             data = to_json(data) + b"\n"
         with _writing(self._name):
-            self._stream.write(data)
+            while data:  # under PYTHONUNBUFFERED, standard output may take only a part
+                data = data[self._stream.write(data) :]
             self._stream.flush()
         return Receipt(batch.spans)
 

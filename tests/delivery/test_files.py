@@ -1,8 +1,10 @@
+import io
 import os
 import stat
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
@@ -41,6 +43,17 @@ def test_pb_is_one_request(tmp_path):
 def test_a_dash_is_standard_output(capfd):
     write("-")
     assert names_by_line(capfd.readouterr().out) == [["a", "b"], ["c"]]
+
+
+def test_short_writes_lose_nothing(monkeypatch):
+    class Trickle(io.BytesIO):
+        def write(self, data):
+            return super().write(data[:7])
+
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", SimpleNamespace(buffer=(stream := Trickle())))
+        write("-")
+    assert names_by_line(stream.getvalue()) == [["a", "b"], ["c"]]
 
 
 def test_other_names_are_refused(tmp_path):
