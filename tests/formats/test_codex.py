@@ -307,6 +307,7 @@ def test_the_oldest_layout(tmp_path):
     spans = replay(write_lines(tmp_path / "old.jsonl", bare_rollout()))
     assert spans.kinds == {"session": 1, "turn": 3, "model": 3, "tool": 1}
     assert spans.root.attributes["process.working_directory"] == "/srv/cafe"
+    assert spans.of("model")[1].start >= spans.tool("a").end
     assert spans.tool("a").error is not None
 
 

@@ -93,6 +93,7 @@ def test_results_of_every_shape(tmp_path, version):
     log.call("c", "write", file_path="menu.txt", content="")
     spans = replay(log.result("c", "Error", True, error={"code": "FS_SANDBOX_DENIED"}).save(tmp_path))
     assert spans.tool("a").attributes["process.exit.code"] == 2
+    assert spans.tool("a").error == "no rule"
     assert spans.tool("b").error is None
     assert spans.tool("b").attributes["otelbridge.files.read"] == ("/srv/bar/menu.txt",)
     assert spans.tool("c").attributes["error.type"] == "denied"

@@ -83,6 +83,12 @@ def test_only_instances_with_a_parent_are_subagents(tmp_path):
     assert spans.root.attributes["otelbridge.files.deleted"] == ("old.txt",)
 
 
+def test_a_decision_starts_when_the_subagent_before_it_has_returned(tmp_path):
+    spawned = event("spawned", "cook1", spawned_by_agent_instance_id="chef")
+    spans = spans_of(tmp_path, spawned, event("completed", "cook1"), event("decision", tokens_in=5))
+    assert spans.of("model")[0].start == spans.of("agent")[0].end
+
+
 def test_completions_find_their_own_starts(tmp_path):
     def process(type, by, command, **fields):
         return event(f"{type}_process", by, process_name="make", command=command, **fields)

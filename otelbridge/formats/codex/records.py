@@ -48,7 +48,6 @@ class Fields(Struct, gc=False):
     forked_from_id: str | None = None
     agent_nickname: str | None = None
     agent_role: str | None = None
-    agent_path: str | None = None
     subagent_history_start_ordinal: int | None = None
     turn_id: str | None = None
     # Messages

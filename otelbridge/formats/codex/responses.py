@@ -25,11 +25,11 @@ class Responses:
     def close(self, time: int) -> None:
         self._id = ""
         self.items_are_late = False
-        self.ready = time or self.ready
+        self.ready = time
 
     def tool_returned(self, time: int) -> None:
         self._answered = True
-        self.ready = time or self.ready
+        self.ready = time
         if not self._has_items:
             self.close(time)
 
@@ -40,7 +40,7 @@ class Responses:
         self._has_items = True
         if not self.items_are_late:
             self._ended = time
-            self.ready = time or self.ready
+            self.ready = time
         return self._event()
 
     def running_total(self, info: TokenInfo | None) -> Tokens | None:
@@ -61,7 +61,7 @@ class Responses:
             self._open(response_id)
             self.items_are_late = True
             self._ended = time
-            self.ready = time or self.ready
+            self.ready = time
         self._tokens = tokens
         self._sources.add(source)
         self.context_size = tokens.input_tokens + tokens.output_tokens

@@ -183,6 +183,7 @@ def _read_markers(result: ToolReturned, *, ends_with_command: bool) -> None:
             result.error_type, result.exit_code = stopped.lastgroup or "", None
     if exited:
         result.exit_code = int(exited[1])
+        result.output = result.output.rstrip().removesuffix(exited[0])  # or it would pass for the error
 
 
 def _describe(call: ToolCalled, arguments: Json) -> None:

@@ -87,6 +87,8 @@ class Tools:
         elif status := _STATUS.search(text[-200:]):
             result.exit_code = int(status["code"]) if status["code"] else None
             result.error_type = "" if status["code"] else status.lastgroup or ""
+            if status["code"]:
+                result.output = text.removesuffix(status[0])  # or it would pass for the error
         return result
 
     def _nested(self, outer_id: str, nested: Json, time: int) -> list[Event]:

@@ -1,10 +1,8 @@
-"""Treeship session events: `.treeship/sessions/ID/events.jsonl`, one flat object a line."""
+"""Treeship's events as session events."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from pathlib import PurePath
-from typing import Annotated, Any
+from collections.abc import Iterable
 
 import msgspec
 
@@ -29,8 +27,9 @@ from otelbridge.events import (
     Touch,
     Usage,
 )
-from otelbridge.formats.base import BadRecord, Context, Format, Header, Json, Parser, parse_time
-from otelbridge.formats.loose import Count, as_object, as_text, first_text
+from otelbridge.formats.base import BadRecord, Context, Parser, parse_time
+from otelbridge.formats.loose import as_object, first_text
+from otelbridge.formats.treeship.records import Record
 
 # Treeship's own instances, which are not the agent that the session is about.
 _HOUSEKEEPERS = frozenset({"operator", "daemon", "git-reconcile"})
@@ -42,57 +41,22 @@ _TOUCHES: dict[str, Touch] = {
 }
 
 
-class _Record(msgspec.Struct, gc=False):
-    type: str
-    event_id: str = ""
-    sequence_no: int = 0
-    timestamp: Any = None
-    trace_id: str | None = None
-    span_id: str | None = None
-    parent_span_id: str | None = None
-    agent_instance_id: str = ""
-    agent_name: str = ""
-    meta: Any = None
-    parent_agent_instance_id: str | None = None
-    spawned_by_agent_instance_id: str | None = None
-    from_agent_instance_id: str | None = None
-    to_agent_instance_id: str = ""
-    tool_name: str = ""
-    tool_input_digest: str | None = None
-    tool_output_digest: str | None = None
-    duration_ms: Count | None = None
-    file_path: str = ""
-    digest: str | None = None
-    operation: str | None = None
-    port: Annotated[int, msgspec.Meta(ge=0, le=65535)] | None = None
-    protocol: str | None = None
-    destination: str = ""
-    process_name: str = ""
-    command: str | None = None
-    pid: Count | None = None
-    exit_code: Annotated[int, msgspec.Meta(ge=-(2**31), le=2**32)] | None = None
-    model: str | None = None
-    provider: str | None = None
-    tokens_in: Count | None = None
-    tokens_out: Count | None = None
-    summary: str | None = None
-
-
 class TreeshipParser(Parser):
-    decoder = msgspec.json.Decoder(_Record)
+    decoder = msgspec.json.Decoder(Record)
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self._seen: set[str] = set()
         self._started = False
-        self._subagents: set[str] = set()
+        self._parents: dict[str, str] = {}  # of each sub-agent
+        self._ready: dict[str, int] = {}  # by agent: its latest event, or the end of a child
         self._intents: dict[str, list[ToolCalled]] = {}  # by instance: calls announced but not yet reported
         # By instance: a call's span id and its result, held for effects that name the call as their parent.
         self._held: dict[str, tuple[str, ToolReturned]] = {}
         # Held too, so that a completion finds its own start among those of other instances and commands.
         self._running: dict[tuple[str, str], list[ProcessStarted]] = {}
 
-    def read(self, record: _Record) -> Iterable[Event]:
+    def read(self, record: Record) -> Iterable[Event]:
         identity = record.event_id or f"{record.sequence_no} {record.span_id}"
         if identity in self._seen:
             return ()
@@ -102,6 +66,7 @@ class TreeshipParser(Parser):
         earlier = self._held.get(instance)
         own = self._events(record, identity, time)
         self._seen.add(identity)
+        self._ready[self._agent(instance)] = time
         events = self._start(record, ids, time)
         if earlier and earlier[0] != record.parent_span_id:
             events.append(self._held.pop(instance)[1])
@@ -126,7 +91,7 @@ class TreeshipParser(Parser):
         self._running.clear()
         return events
 
-    def _start(self, record: _Record, ids: SuppliedIds, time: int) -> list[Event]:
+    def _start(self, record: Record, ids: SuppliedIds, time: int) -> list[Event]:
         if self._started:
             return []
         self._started = True
@@ -137,9 +102,9 @@ class TreeshipParser(Parser):
         return [SessionStarted(time=time, ids=own, agent_name=name)]
 
     def _agent(self, instance: str | None) -> str:
-        return instance if instance and instance in self._subagents else ""
+        return instance if instance and instance in self._parents else ""
 
-    def _events(self, record: _Record, identity: str, time: int) -> list[Event]:
+    def _events(self, record: Record, identity: str, time: int) -> list[Event]:
         match record.type:
             case "session.started" | "agent.collaborated":
                 return []
@@ -152,10 +117,13 @@ class TreeshipParser(Parser):
                 return [AgentHandedOff(agent=giver, to=record.to_agent_instance_id)]
             case "agent.returned" | "agent.completed" | "agent.failed":
                 error_type = "agent_failed" if record.type == "agent.failed" else ""
-                is_subagent = record.agent_instance_id in self._subagents
+                is_subagent = record.agent_instance_id in self._parents
+                self._ready[self._parents.get(record.agent_instance_id, "")] = time
                 return [AgentEnded(error_type=error_type)] if is_subagent or error_type else []
             case "agent.decision":
-                return [_decision(record, identity)]
+                return [
+                    _decision(record, identity, self._ready.get(self._agent(record.agent_instance_id), 0))
+                ]
             case "agent.called_tool":
                 return self._tool(record, identity, time)
             case "agent.started_process" | "agent.completed_process":
@@ -172,15 +140,15 @@ class TreeshipParser(Parser):
                 return self._effect(record, "connection", _connection(record), "other")
         raise BadRecord(f"unknown record type {record.type!r}")
 
-    def _agent_started(self, record: _Record) -> list[Event]:
+    def _agent_started(self, record: Record) -> list[Event]:
         instance = record.agent_instance_id
         parent = record.spawned_by_agent_instance_id or record.parent_agent_instance_id
-        if not parent or not instance or instance == parent or instance in self._subagents:
+        if not parent or not instance or instance == parent or instance in self._parents:
             return []
-        self._subagents.add(instance)
-        return [AgentStarted(name=record.agent_name, parent=self._agent(parent))]
+        self._parents[instance] = self._agent(parent)
+        return [AgentStarted(name=record.agent_name, parent=self._parents[instance])]
 
-    def _tool(self, record: _Record, identity: str, time: int) -> list[Event]:
+    def _tool(self, record: Record, identity: str, time: int) -> list[Event]:
         if not record.tool_name:
             raise BadRecord("a tool call has no name")
         meta = as_object(record.meta)
@@ -210,7 +178,7 @@ class TreeshipParser(Parser):
         call.time = time and max(time - (record.duration_ms or 0) * 1_000_000, 1)
         return [call, result]
 
-    def _answered(self, record: _Record, touch: Touch | None) -> str:
+    def _answered(self, record: Record, touch: Touch | None) -> str:
         """The announced call that this event reports, for plugins that log an effect in place of a result."""
         intents = self._intents.get(record.agent_instance_id, [])
         for call in intents:
@@ -221,7 +189,7 @@ class TreeshipParser(Parser):
                 return call.id
         return ""
 
-    def _effect(self, record: _Record, action: Action, target: str, touch: Touch | None) -> list[Event]:
+    def _effect(self, record: Record, action: Action, target: str, touch: Touch | None) -> list[Event]:
         if not target:
             raise BadRecord(f"{record.type} names nothing")
         effect = Effect(action, target, record.digest or "")
@@ -232,7 +200,7 @@ class TreeshipParser(Parser):
             return [EffectRecorded(effect=effect, call_id=result.id)]
         return [EffectRecorded(effect=effect)]
 
-    def _process(self, record: _Record, identity: str) -> list[Event]:
+    def _process(self, record: Record, identity: str) -> list[Event]:
         name, command = record.process_name, record.command or ""
         if not name:
             raise BadRecord("a process has no name")
@@ -254,7 +222,7 @@ class TreeshipParser(Parser):
         return events
 
 
-def _decision(record: _Record, identity: str) -> Event:
+def _decision(record: Record, identity: str, started: int) -> Event:
     model, provider = record.model or "", record.provider or ""
     counted = [record.tokens_in is not None, record.tokens_out is not None]
     if not any(counted) and not record.summary:
@@ -263,29 +231,17 @@ def _decision(record: _Record, identity: str) -> Event:
         id=identity,
         model=model,
         provider=provider,
+        started=started,
         usage=Usage(input=record.tokens_in or 0, output=record.tokens_out or 0) if any(counted) else None,
         usage_incomplete=not all(counted),
         text=record.summary or "",
     )
 
 
-def _connection(record: _Record) -> str:
+def _connection(record: Record) -> str:
     host = record.destination
     if "://" in host:
         return connection_of(host) or ""
     if not host or not record.port or host.endswith(f":{record.port}"):
         return host
     return f"[{host}]:{record.port}" if ":" in host and "[" not in host else f"{host}:{record.port}"
-
-
-def _detect(records: Sequence[Json], path: PurePath) -> Header | None:
-    for record in records:
-        is_event = (
-            as_text(record.get("type")).startswith(("session.", "agent.")) and "agent_instance_id" in record
-        )
-        if is_event and (session := first_text(record, "session_id")):
-            return Header(session, created=parse_time(record.get("timestamp")))
-    return None
-
-
-FORMAT = Format("treeship", _detect, TreeshipParser)
