@@ -180,7 +180,7 @@ def _hints(outcomes: list[Outcome], replayer: Replayer, *, sent: bool) -> Iterab
         yield f"{subject(active)} may still be open. To replay again after more has happened, add --new-ids."
     large = sum(o.spans > _LARGE_TRACE_SPANS or o.encoded_bytes > _LARGE_TRACE_BYTES for o in outcomes)
     if large and replayer.options.trace_per == "session":
-        yield f"{subject(large)} may be too large for Jaeger's page or Tempo's trace limit; try --trace-per turn."
+        yield f"{subject(large)} may be too large for Jaeger's page or for Tempo; try --trace-per turn."
     if (
         sent
         and not replayer.end_at

@@ -18,6 +18,7 @@ _REGISTRY = {
     "dsh": "otelbridge.formats.dsh:FORMAT",
     "pi": "otelbridge.formats.pi:FORMAT",
     "omp": "otelbridge.formats.pi:OMP_FORMAT",
+    "otelbridge": "otelbridge.formats.native:FORMAT",
 }
 
 

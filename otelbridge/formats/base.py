@@ -72,6 +72,17 @@ class Parser:
         return ()
 
 
+Query = Callable[[str, Sequence[str]], Iterable[Json]]  # SQL and its parameters, to rows by column name
+
+
+@dataclass(frozen=True, slots=True)
+class Database:
+    """How to read a format's SQLite store as records. A query that fails means another program's store."""
+
+    sessions: Callable[[Query], Iterable[str]]
+    records: Callable[[Query, str], Iterable[Json]]
+
+
 @dataclass(frozen=True, slots=True)
 class Format:
     """One row of the registry."""
@@ -84,6 +95,9 @@ class Format:
     relatives: Callable[[PurePath, Header], Iterable[str]] = lambda path, header: ()
     # The name of a small JSON file beside a transcript that describes it.
     sidecar: Callable[[PurePath], str] = lambda path: ""
+    # For a format whose files may mix several transcripts: which one a record belongs to.
+    session_of: Callable[[Json], str] | None = None
+    database: Database | None = None
 
 
 _EARLIEST, _LATEST = 946_684_800, 7_258_118_400  # 2000 and 2200: outside them a clock was wrong

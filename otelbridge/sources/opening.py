@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import codecs
+import contextlib
+import io
 import re
 import sys
 import zlib
@@ -46,6 +48,22 @@ def read_chunks(path: Path, size: int = CHUNK_BYTES) -> Generator[bytes, None, N
         raise Unreadable(error.strerror or str(error)) from None
 
 
+def read_ranges(path: Path, ranges: Iterable[tuple[int, int]]) -> Iterator[bytes]:
+    """Pieces, from start to end, of what `read_chunks` gives."""
+    try:
+        with path.open("rb") as file:
+            source: IO[bytes] = file
+            if not is_plain(file.read(CHUNK_BYTES)):
+                source = io.BytesIO()
+                with contextlib.suppress(CutShort):
+                    source.writelines(read_chunks(path))
+            for start, end in ranges:
+                source.seek(start)
+                yield source.read(end - start)
+    except OSError as error:
+        raise Unreadable(error.strerror or str(error)) from None
+
+
 def is_plain(head: bytes) -> bool:
     """Whether a file that begins so is given as it is, so that an offset into it means something."""
     return not (head.startswith((_GZIP, _ZSTD)) or _utf16(head) or _DOCUMENT.match(head))
@@ -53,6 +71,7 @@ def is_plain(head: bytes) -> bool:
 
 def _expanded(file: IO[bytes], head: bytes, size: int, limit: int) -> Iterator[bytes]:
     stream: Any
+    damage: tuple[type[Exception], ...]
     if head.startswith(_GZIP):
         import gzip
 
@@ -62,7 +81,7 @@ def _expanded(file: IO[bytes], head: bytes, size: int, limit: int) -> Iterator[b
             from compression import zstd
         else:
             from backports import zstd
-        stream, damage = zstd.ZstdFile(file), (EOFError, zlib.error, zstd.ZstdError)
+        stream, damage = zstd.ZstdFile(file), (EOFError, zstd.ZstdError)
     try:
         while chunk := stream.read1(size):
             limit -= len(chunk)

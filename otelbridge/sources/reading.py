@@ -13,9 +13,9 @@ from otelbridge.events import Event
 from otelbridge.formats import format_named
 from otelbridge.formats.base import Context, Refused
 from otelbridge.formats.reader import Reader
-from otelbridge.sources.opening import CutShort, Unreadable, read_chunks
+from otelbridge.sources.opening import CutShort, Unreadable
 from otelbridge.sources.sessions import Session
-from otelbridge.sources.transcripts import Transcript, read_sidecar
+from otelbridge.sources.transcripts import Transcript, chunks_of, read_sidecar
 from otelbridge.spans.assembler import Assembler
 from otelbridge.spans.options import Options
 from otelbridge.spans.span import Span
@@ -86,7 +86,7 @@ class SessionReader:
             reader.line = 0
             try:
                 try:
-                    for chunk in read_chunks(transcript.path):
+                    for chunk in chunks_of(transcript):
                         yield reader.feed(chunk)
                         if on_progress:
                             on_progress(len(chunk))

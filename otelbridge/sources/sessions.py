@@ -37,7 +37,7 @@ class Finder:
     def __init__(self, only: str | None = None) -> None:
         self.problems: list[str] = []
         self._only = only
-        self._known: dict[str, Transcript | None] = {}
+        self._known: dict[str, list[Transcript]] = {}
         self._asked: list[Transcript] = []
         self._patterns: set[str] = set()
         self._mains: defaultdict[_Key, list[Transcript]] = defaultdict(list)
@@ -63,8 +63,8 @@ class Finder:
                 self._look_around(transcript)
         mains = {(t.format, t.header.id) for t in self._asked if not t.header.parent_id}
         sessions = [self._session(key, self._mains[key]) for key in mains]
-        taken = {transcript.path for session in sessions for transcript in session.transcripts}
-        strays = [transcript for transcript in self._asked if transcript.path not in taken]
+        taken = {transcript.identity for session in sessions for transcript in session.transcripts}
+        strays = [transcript for transcript in self._asked if transcript.identity not in taken]
         return sorted(sessions + self._without_mains(strays), key=_age)
 
     def _walk(self, folder: Path) -> Iterator[Path]:
@@ -77,13 +77,12 @@ class Finder:
 
     def _ask(self, path: Path, name: str, *, required: bool) -> None:
         try:
-            transcript = self._recognise(path, name)
+            transcripts = self._recognise(path, name)
         except Unreadable as error:
             self.problems.append(f"{name or path}: {error}")
             return
-        if transcript:
-            self._asked.append(transcript)
-        elif required:
+        self._asked += transcripts
+        if required and not transcripts:
             self.problems.append(f"{name or path}: {self._why_not(path)}")
 
     def _why_not(self, path: Path) -> str:
@@ -93,11 +92,11 @@ class Finder:
             return f"no {self._only} session in it"
         return f"not a session in any known format ({', '.join(format_names())})"
 
-    def _recognise(self, path: Path, name: str = "") -> Transcript | None:
+    def _recognise(self, path: Path, name: str = "") -> list[Transcript]:
         key = os.path.abspath(path)  # noqa: PTH100 (also folds "..", and is quick)
         if key not in self._known:
-            transcript = self._known[key] = recognise(path, self._only, name)
-            if transcript:
+            self._known[key] = recognise(path, self._only, name)
+            for transcript in self._known[key]:
                 header = transcript.header
                 index = self._children if header.parent_id else self._mains
                 index[transcript.format, header.parent_id or header.id].append(transcript)
@@ -164,13 +163,13 @@ class Finder:
     def _without_mains(self, strays: Iterable[Transcript]) -> list[Session]:
         """Sub-agents whose main file was not asked for still belong to its session."""
         sessions: dict[_Key, Session] = {}
-        taken: set[Path] = set()
+        taken: set[tuple[Path, str]] = set()
         for stray in sorted(strays, key=lambda t: (t.header.created, t.name)):
-            if stray.path not in taken:
+            if stray.identity not in taken:
                 key = stray.format, stray.header.parent_id
                 family = [stray, *self._descendants(stray.format, stray.header.id)]
                 sessions.setdefault(key, Session(key[1], key[0], [])).transcripts += family
-                taken.update(transcript.path for transcript in family)
+                taken.update(transcript.identity for transcript in family)
         return list(sessions.values())
 
 

@@ -1,45 +1,132 @@
-"""Recognising one file as a transcript."""
+"""Recognising the transcripts in one file, and getting at their records."""
 
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
-from itertools import islice
+from collections.abc import Callable, Iterator
+from itertools import chain, islice
 from pathlib import Path, PurePath
 from typing import NamedTuple
 
 import msgspec
 
-from otelbridge.formats import detect
+from otelbridge.formats import all_formats, detect, format_named
 from otelbridge.formats.base import Format, Header, Json
 from otelbridge.formats.loose import as_object
 from otelbridge.formats.reader import MAX_LINE_BYTES
 from otelbridge.formats.repair import repair
-from otelbridge.sources.opening import CutShort, Unreadable, read_chunks
+from otelbridge.sources.databases import SQLITE_MAGIC, ForeignSchema, as_lines, open_database
+from otelbridge.sources.opening import CHUNK_BYTES, CutShort, Unreadable, read_chunks, read_ranges
 
 _HEAD_SIZES = (8, 64, 1024)  # records; most files are known by the first few
 _MAX_FOREIGN_LINES = 200  # without a record, a file is something else
+_PROBE_BYTES = 16 * 1024
 _MAX_SIDECAR_BYTES = 1024 * 1024
 
 
+class Stretch(NamedTuple):
+    """Whole lines of a file that mixes transcripts."""
+
+    first_line: int
+    start: int
+    end: int
+
+
 class Transcript(NamedTuple):
+    """One agent's records: a file, some of a file's lines, or some of a database's rows."""
+
     path: Path
     format: str
     header: Header
     size: int
     name: str  # what messages call it
+    stretches: tuple[Stretch, ...] = ()
+    database_key: str = ""
+
+    @property
+    def identity(self) -> tuple[Path, str]:
+        return self.path, self.header.id
 
 
-def recognise(path: Path, only: str | None = None, name: str = "") -> Transcript | None:
-    """None for a file in no known format. Raises Unreadable."""
-    with contextlib.closing(read_chunks(path, 16 * 1024)) as chunks:
-        found = recognise_bytes(chunks, PurePath(name) if name else path.absolute(), only)
-    if found is None:
-        return None
+def recognise(path: Path, only: str | None = None, name: str = "") -> list[Transcript]:
+    """The transcripts in a file: none if it is in no known format. Raises Unreadable."""
+    label, name = PurePath(name) if name else path.absolute(), name or str(path)
     try:
-        return Transcript(path, found[0].name, found[1], path.stat().st_size, name or str(path))
+        size = path.stat().st_size
     except OSError as error:
         raise Unreadable(error.strerror) from None
+    with contextlib.closing(read_chunks(path, _PROBE_BYTES)) as chunks:
+        head = b""
+        with contextlib.suppress(CutShort):
+            head = next(chunks, b"")
+        if head.startswith(SQLITE_MAGIC):
+            return _in_database(path, only, label, name, size)
+        found = recognise_bytes(chain([head], chunks), label, only)
+    if found is None:
+        return []
+    whole = Transcript(path, found[0].name, found[1], size, name)
+    return _in_mixed_file(whole, found[0].session_of, label) if found[0].session_of else [whole]
+
+
+def chunks_of(transcript: Transcript) -> Iterator[bytes]:
+    """A transcript's records as lines. Raises Unreadable, or CutShort after the last good chunk."""
+    database = format_named(transcript.format).database
+    if database and transcript.database_key:
+        with open_database(transcript.path) as query:
+            yield from as_lines(database.records(query, transcript.database_key))
+    elif transcript.stretches:
+        line = 1
+        for stretch, data in zip(
+            transcript.stretches,
+            read_ranges(transcript.path, [s[1:] for s in transcript.stretches]),
+            strict=True,
+        ):
+            yield b"\n" * (stretch.first_line - line) + data  # blank lines keep the numbering
+            line = stretch.first_line + data.count(b"\n")
+    else:
+        yield from read_chunks(transcript.path)
+
+
+def _in_database(path: Path, only: str | None, label: PurePath, name: str, size: int) -> list[Transcript]:
+    with open_database(path) as query:
+        for format in [format_named(only)] if only else all_formats():
+            if format.database is None:
+                continue
+            try:
+                keys = list(format.database.sessions(query))
+            except ForeignSchema:
+                continue
+            heads = ((key, as_lines(format.database.records(query, key), 1)) for key in keys)
+            if found := [
+                (key, hit) for key, head in heads if (hit := recognise_bytes(head, label, format.name))
+            ]:
+                share = size // len(found)
+                return [Transcript(path, format.name, hit[1], share, name, (), key) for key, hit in found]
+    return []
+
+
+def _in_mixed_file(whole: Transcript, session_of: Callable[[Json], str], label: PurePath) -> list[Transcript]:
+    stretches: dict[str, list[Stretch]] = {}
+    key, start = whole.header.id, 0
+    for number, line in enumerate(_lines(read_chunks(whole.path)), 1):
+        end = start + len(line) + 1
+        # A damaged line stays with the line before it.
+        keys = [found for record in _records(iter([line])) if (found := session_of(record))] or [key]
+        for key in dict.fromkeys(keys):
+            own = stretches.setdefault(key, [])
+            if own and own[-1].end == start and end - own[-1].start <= CHUNK_BYTES:
+                own[-1] = own[-1]._replace(end=end)
+            else:
+                own.append(Stretch(number, start, end))
+        start = end
+    if len(stretches) == 1:
+        return [whole]
+    parts = [
+        whole._replace(stretches=tuple(own), size=sum(s.end - s.start for s in own))
+        for own in stretches.values()
+    ]
+    headed = ((part, recognise_bytes(chunks_of(part), label, whole.format)) for part in parts)
+    return [part._replace(header=hit[1]) for part, hit in headed if hit]
 
 
 def recognise_bytes(

@@ -59,7 +59,7 @@ class Tree:
     def root(self) -> Scope:
         """A sent span never changes, so activity after a root has closed goes under a further one."""
         if self._root.closed:
-            self._root = self._new_root(str(self.clock))
+            self._root = self._new_root(f"{self._root.span.span_id.hex()}\0{self.clock}")
         return self._root
 
     @property

@@ -1,0 +1,69 @@
+"""Drives the core as a live follower would: every file in pieces, and the files interleaved."""
+
+from otelbridge.formats import format_named
+from otelbridge.formats.base import Context
+from otelbridge.formats.reader import Reader
+from otelbridge.sources.reading import find_git_root
+from otelbridge.sources.sessions import Finder
+from otelbridge.sources.transcripts import chunks_of, read_sidecar
+from otelbridge.spans.assembler import Assembler
+from otelbridge.spans.options import Options
+from tests.support import Spans
+
+
+def in_pieces(path, random, live=False):
+    """With `live`, sub-agents' files may also be read before their parent's is finished."""
+    finder = Finder()
+    finder.add(path)
+    spans = Spans()
+    for session in finder.sessions():
+        start = session.transcripts[0].header.created
+        assembler = Assembler(
+            session.id, session.format, Options(), live=live, start=start, find_git_root=find_git_root
+        )
+        owners = {}
+        for original in session.originals:
+            list(_events(original, owners, random))
+        feeds = [_events(transcript, owners, random) for transcript in session.transcripts]
+        while feeds:
+            feed = random.choice(feeds) if live else feeds[0]
+            if (events := next(feed, None)) is None:
+                feeds.remove(feed)
+            else:
+                spans += assembler.feed(events)
+        spans += (assembler.catch_up() if live else []) + assembler.finish()
+    return spans
+
+
+def _events(transcript, owners, random):
+    format = format_named(transcript.format)
+    reader = Reader(
+        format, Context(transcript.header, owners, read_sidecar(transcript, format)), lambda *skip: None
+    )
+    data, start = b"".join(chunks_of(transcript)), 0
+    while start < len(data):
+        end = start + random.randint(1, random.choice([3, 300, 30_000]))
+        yield reader.feed(data[start:end])
+        start = end
+    yield reader.finish()
+
+
+def essence(spans):
+    """What a live trace must share with a replay: ids, parents, counts and effects."""
+    kept = (
+        "gen_ai.usage.",
+        "gen_ai.tool.",
+        "otelbridge.cost",
+        "otelbridge.files",
+        "otelbridge.ports",
+        "error.type",
+    )
+    return {
+        (span.trace_id, span.span_id): (
+            span.name,
+            span.parent_id,
+            {key: value for key, value in span.attributes.items() if key.startswith(kept)},
+        )
+        for span in spans
+        if span.kind != "session"
+    }

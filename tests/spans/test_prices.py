@@ -1,0 +1,45 @@
+from datetime import UTC, datetime
+
+import genai_prices
+import pytest
+
+from otelbridge.events import Usage
+from otelbridge.spans.prices import Prices, Rates
+
+NOON = datetime(2026, 6, 1, 12, tzinfo=UTC)
+
+
+def cost(model, usage, when=NOON, provider="", own=None):
+    rates = Prices(own).rates(provider, model, int(when.timestamp()) * 10**9, usage.input)
+    return rates and rates.cost(usage)
+
+
+@pytest.mark.parametrize(
+    "model", ["claude-opus-4-1", "claude-sonnet-4-5", "gpt-5.5", "gemini-2.5-pro", "deepseek-chat"]
+)
+@pytest.mark.parametrize("input", [9_000, 200_000, 200_001, 400_000])
+@pytest.mark.parametrize("when", [NOON, datetime(2026, 12, 9, 16, 45, tzinfo=UTC)])
+def test_costs_equal_the_librarys_across_tiers_dates_and_hours(model, input, when):
+    theirs = genai_prices.Usage(
+        input_tokens=input,
+        output_tokens=700,
+        cache_read_tokens=5000,
+        cache_write_tokens=3000,
+        cache_write_1h_tokens=1000,
+    )
+    expected = genai_prices.calc_price(theirs, model, genai_request_timestamp=when).total_price
+    assert cost(model, Usage(input, 700, 5000, 3000, 1000), when) == pytest.approx(float(expected), abs=1e-11)
+
+
+def test_an_unknown_model_has_no_price_and_an_unknown_gateway_changes_none():
+    usage = Usage(1000, 100)
+    assert cost("house-model-7", usage) is None
+    assert cost("", usage, provider="anthropic") is None
+    assert cost("openai/gpt-5", usage, provider="our-proxy") == cost("gpt-5", usage) > 0
+
+
+def test_own_prices_beat_the_list():
+    own = {"claude-*": Rates(1, 2, cache_read=0.5), "claude-opus-4-1": Rates(0, 1)}
+    usage = Usage(3_000_000, 1_000_000, cache_read=1_000_000, cache_write=1_000_000)
+    assert cost("claude-sonnet-4-5", usage, own=own) == 4.5
+    assert cost("claude-opus-4-1", usage, own=own) == 1
