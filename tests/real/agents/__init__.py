@@ -1,0 +1,1 @@
+"""Real agents, as .ci/install-agents provides them."""
