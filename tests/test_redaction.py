@@ -110,6 +110,21 @@ Command '['mysql', '-p§']' failed
 Command '['docker', 'login', '-p', '§']' failed
 //registry.test/:_authToken=§
 machine a.test login me password §
+psql "host=db password=§ user=app"
+psql -c "alter user app password '§'"
+sqlcmd -Q "CREATE LOGIN a WITH PASSWORD = N'§'"
+[Environment]::SetEnvironmentVariable("API_KEY", "§", "User")
+kubectl create secret generic s --from-literal=db=§
+printf 'TOKEN=%s\n' § >> .env
+curl admin:§@localhost:9200
+curl -H 'Authorization: Token token="§"' https://a.test
+https://a.test/in?next=https%3A%2F%2Fb.test%3Ftoken%3D§
+redis-cli -h cache AUTH default §
+poetry config pypi-token.pypi §
+xfreerdp /u:me /p:§ /v:box
+node -e "jwt.sign({a: 1}, '§')"
+export NEXT_SECRET=§
+Invalid API key: §
 """)
 # Here only a value that looks made by a machine is one.
 RANDOM_PLACES = rows(r"""
@@ -123,6 +138,7 @@ curl -u §: https://a.test
 curl -H 'Ocp-Apim-Subscription-Key: §' https://a.test
 curl -H 'x-honeycomb-team: §' https://a.test
 AccountName=a;AccountKey=§;EndpointSuffix=b
+curl -H "Authorization: Zoho-oauthtoken §" https://a.test
 rejected Bearer § for user
 invalid token §
 my api key is §
@@ -183,7 +199,7 @@ tool --no-password shop
 --- PASS: TestLogin (0.00s)
 pass=12 fail=0
 error: invalid token: expired
-Password: 
+Password:
 def login(user: str, password: str) -> Token:
 connect(password=password, token=args.token)
 token = os.environ["API_TOKEN"]
@@ -249,6 +265,14 @@ def test_other_shapes(secret):
 )
 def test_a_quoted_password_may_hold_anything(line, secret):
     assert_exact(line, secret)
+
+
+def test_a_password_may_be_spelt_like_a_variable():
+    assert [line for line in PLAIN_PLACES if "my_password" in redact(line.replace("§", "my_password"))] == []
+
+
+def test_a_long_value_goes_whole():
+    assert_exact("TOKEN=§ run", made_up(20_000, HEX))
 
 
 def test_a_password_in_a_url_may_hold_its_marks():

@@ -6,6 +6,8 @@ import re
 from functools import cache
 from hashlib import blake2b
 
+from otelbridge.effects.particulars import without_particulars
+
 _HEAD, _TAIL = 2048, 4096  # tools say what went wrong first or last
 _LONGEST_LINE = 300
 # Every line that shows a failure holds one of these. Looking for them is far quicker than matching.
@@ -17,22 +19,24 @@ _HINTS = (
 # Lines that name a cause
 _CAUSE = r"""(?x)
     (?:E\ ++|Uncaught\ |Caused\ by:\ |Exception\ in\ thread\ "[^"]*+"\ )?
-        (?:[a-z_][\w$]*+\.)*(?:[A-Z][\w.$]*)?(?:Error|Exception)(?:\ \[\w++\])?:\ ++[^\s{(]
-  | (?:error|fatal|panic|fatal\ error|FATAL|FATAL\ ERROR|ERROR)(?:\[\w++\]|\ [A-Z]*+[0-9]++(?:\ \(\w++\))?)?:\ ++\S
-  | [^\s:(]++(?::[0-9]++(?::[0-9]++)?:?|\([0-9]++,[0-9]++\):)\ (?:-\ )?(?:fatal\ )?error(?:\ \w++|\[\w++\])?:\ 
-  | [\w./()-]++:\ (?:error|fatal):\ | psql:.*\ (?:ERROR|FATAL):\ 
+        (?:[\w$]++\.)*(?:[A-Z][\w$]*)?(?:Error|Exception)(?:\ \[\w++\])?:\ ++[^\s{(]
+  | (?:error|fatal|panic|fatal\ error|FATAL|FATAL\ ERROR|ERROR)
+        (?:\[\w++\]|\ [A-Z]*+[0-9]++(?:\ \(\w++\))?)?:\ ++\S
+  | [^\s:(]++(?::[0-9]++(?::[0-9]++)?:?|\([0-9]++,[0-9]++\):)\ (?:-\ )?
+        (?:fatal\ )?error(?:\ \w++|\[\w++\])?:[ ]
+  | [\w./()-]++:\ (?:error|fatal):\ | psql:.*\ (?:ERROR|FATAL):[ ]
   | [\w./()-]++:(?:[0-9]++:)?\ (?:.*:\ )?(?:command\ not\ found|[Nn]o\ such\ file\ or\ directory
         |[Pp]ermission\ denied|Connection\ refused|syntax\ error\ near|No\ module\ named)
-  | (?:/\w++/)*(?:ba|da|z)?sh:\ .*not\ found$ | curl:\ \([0-9]++\) | .*:\ undefined\ reference\ to\ 
+  | (?:/\w++/)*(?:ba|da|z)?sh:\ .*not\ found$ | curl:\ \([0-9]++\) | .*:\ undefined\ reference\ to
   | thread\ '[^']*+'\ (?:\([0-9]++\)\ )?panicked | \*\*\ \([\w.]++\)\  | E:\ (?:Unable|Could\ not|Failed)
   | .*is\ not\ recognized\ as\ (?:an\ internal|the\ name|a\ name) | make(?:\[[0-9]++\])?:\ \*\*\*\ No\ rule
-  | (?:.*\ )?(?:Segmentation\ fault|Aborted\ \(core\ dumped\))(?:\ \(core\ dumped\)|:\ 11)?$
+  | (?:.*\ )?(?:Segmentation\ fault|Aborted(?=\ ++\())(?:\ ++\(core\ dumped\).*|:\ 11)?$
   | [0-9]++:[0-9]++\ ++error\ \ | ✘\ \[ERROR\]\ | ERR_PNPM_\w++
 """
 # Lines that say only that something failed
 _VERDICT = r"""(?x)
     Traceback\ \(most\ recent\ call\ last\):$ | (?:FAILED|ERROR)\ \S++(?:\ -\ |$) | FAILED\ \(\w++=
-  | ---\ FAIL:\  | FAIL(?:$|[\t\ ]++\S++) | npm\ (?:ERR!|error)\  | g?make(?:\[[0-9]++\])?:\ \*\*\*\ 
+  | ---\ FAIL:\  | FAIL(?:$|[\t\ ]++\S++) | npm\ (?:ERR!|error)\  | g?make(?:\[[0-9]++\])?:\ \*\*\*[ ]
   | (?:=++\ |Tests?:?\ ++|Test\ (?:Suites:|Files)\ ++)?[1-9][0-9]*+\ (?:failed|failing|errors?\ in\ [0-9])
         (?:$|[,.0-9]|\ in\ |\ [|(=])
   | [0-9]++\ (?:tests?|examples?),\ [1-9][0-9]*+\ failures? | test\ result:\ FAILED | not\ ok\ [0-9]
@@ -41,54 +45,18 @@ _VERDICT = r"""(?x)
   | ✖\ [0-9]++\ problems?\ \([1-9] | \[\w++\]\ ERROR\ task\ failed
 """
 # Good enough to quote once a failure is known, though not to infer one
-_SPECIFIC = r"""(?x)E\ {3}\S | [0-9]++\)\ \S | ●\ (?!Console) | [^\s:]++:[0-9]++:(?:[0-9]++:)?\ (?!warning|note)\S
+_SPECIFIC = r"""(?x)
+    E\ {3}\S | [0-9]++\)\ \S | ●\ (?!Console) | [^\s:]++:[0-9]++:(?:[0-9]++:)?\ (?!warning|note)\S
   | npm\ (?:ERR!|error)\ (?!code|errno|syscall|path) | \[ERROR\]\ \S | [A-Z]{1,4}[0-9]{3,4}\ """
-_COMPLAINT = r"""(?ix)(?!(?:npm\ )?warn|hint|note).*?\b(?:error|fail(?:ed|ure)?|fatal|cannot|can't|could\ not|unable
-    |invalid|denied|refused|not\ found|no\ such|unknown|unexpected|missing|timed\ out|rejected|conflict)\b"""
+_COMPLAINT = r"""(?ix)(?!(?:npm\ )?warn|hint|note).*?\b(?:error|fail(?:ed|ure)?|fatal|cannot|can't
+    |could\ not|unable|invalid|denied|refused|not\ found|no\ such|unknown|unexpected|missing|timed\ out
+    |rejected|conflict)\b"""
 _FRAMING = r"""(?x)(?:Exit\ code:?|(?:Command|Process)\ exited\ with\ code|exit\ status)\ -?[0-9]++$
   | Wall\ time:|Chunk\ ID:|Original\ token\ count:|Total\ output\ lines:|Output:$|[\W_]*+$"""
-_TERMINAL = (
-    r"\x1b(?:\[[0-?]*+[ -/]*+[@-~]?|\][^\x07\x1b\n]*+\x07?|[ -/]*+[0-~]?)|[\x00-\x08\x0b-\x1f\x7f-\x9f]"
-)
-_STABLE_NUMBER = (
-    r"(?:(?i:errno|status|code|http|error|signal)[ :=(]{1,3}|HTTP/[0-9.]{1,3} |curl: \()[0-9]{1,4}\b"
-)
-# In order: what differs between two occurrences of one error
-_VARYING = (
-    (r"\b[a-z][a-z0-9+]{1,15}://(?:[^\s/@]*+@)?([\w.-]*+)[^\s'\")]*+", r"\1"),
-    (r"\b[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[T ][0-9:.,]++(?:Z|[+-][0-9:]++)?)?", "0"),
-    (
-        r"\b(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun),? )?(?:[0-9]++ )?(?:Jan|Feb|Ma[ry]|Apr|Ju[nl]|Aug|Sep|Oct|Nov|Dec) +[0-9]++",
-        "0",
-    ),
-    (r"(?i)((?:module|package|resolve|named) ['\"`][\w@.-]++)/", r"\1 "),  # a package's name is not a path
-    (r"""(['"`])(?:[A-Za-z]:\\|[~.]{0,2}/)[^'"`]*+\1""", "PATH"),
-    (r"(?:\b[A-Za-z]:)?(?<![\w.@~+-])[\w.@~+-]*+(?:[/\\]++[\w.@~+\[\]-]*+)+", "PATH"),
-    (
-        r"(?<![\w.-])[\w-]++(?:\.[\w-]++)+(?=:[0-9]|\([0-9]|::|\"?, line|: (?:line|No such|Permission))",
-        "PATH",
-    ),
-    (
-        r"(?<![\w.-])[\w.-]+\.(?:py|[cm]?[jt]sx?|go|rs|rb|java|c|cpp|h|json|ya?ml|toml|txt|md|csv|log|sh)\b(?!')",
-        "PATH",
-    ),
-    (r"(?:(?<=cannot access )|(?<=cannot stat )|(?<=cannot remove )|(?<=or directory: ))\S++", "PATH"),
-    (r"""['"`]PATH['"`]""", "PATH"),
-    (r"\b[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}\b|\b0x[0-9a-fA-F]++|\b[0-9a-f]{7,}+\b", "0"),
-    (
-        r"\b(?=[\w-]*[0-9][A-Za-z]++[0-9])[\w-]{8,}+|\b[a-z]++_(?=[A-Za-z]*+[0-9])[A-Za-z0-9]{6,}+\b|\btmp\w{6,8}\b",
-        "0",
-    ),
-    (
-        rf"({_STABLE_NUMBER}|\b[45][0-9]{{2}} (?=[A-Z])|\b[A-Za-z]{{1,12}}+-?[0-9]{{1,5}}\b(?<!-[0-9]))|[0-9]++",
-        r"\1",
-    ),
-    (
-        r"(?<![A-Za-z])(?:[nµum]?s|m|h|min|sec|seconds?|minutes?|[KMG]i?B|bytes)\b|(?<=error)s|(?<=failure)s",
-        "",
-    ),
-    (r"[\s:.,=_-]++", " "),
-)
+_TERMINAL = r"""(?x)\x1b(?:\[[0-?]*+[ -/]*+[@-~]? | \][^\x07\x1b\n]*+\x07? | [ -/]*+[0-~]?)
+  | [\x00-\x08\x0b-\x1f\x7f-\x9f]"""
+_ASSERTION = r"\bassert\b|AssertionError"
+_FAILED_TEST = r"(?m)^(?:FAILED \S{1,300}::(\w++)|FAIL: (\w++)|_{3,}+ (?:\w++\.)?(\w++))"
 
 
 @cache
@@ -135,10 +103,10 @@ def fingerprint(output: str) -> str:
     line = _telling_line(output) or "".join(_lines(_ends(output))[:1])
     if not line:
         return ""
-    line = line[:_LONGEST_LINE]
-    for source, replacement in _VARYING:
-        line = _pattern(source).sub(replacement, line)
-    return blake2b(line.strip().encode(errors="replace"), digest_size=8).hexdigest()
+    if _pattern(_ASSERTION).search(line) and (test := _pattern(_FAILED_TEST).search(_ends(output))):
+        line = f"{test[test.lastindex or 0]} {line}"  # without their numbers, most assertions read alike
+    essence = without_particulars(line)
+    return blake2b(essence.encode(errors="replace"), digest_size=8).hexdigest()
 
 
 def _ends(output: str) -> str:
@@ -155,7 +123,7 @@ def _lines(text: str, keeps_indent: bool = False) -> list[str]:
 
 
 def _telling_line(output: str) -> str:
-    text = _pattern(r"</?tool_use_error>").sub("", _ends(output))
+    text = "\n".join(_lines(_pattern(r"</?tool_use_error>").sub("", _ends(output)), keeps_indent=True))
     lines = [line for line in _lines(text) if not _pattern(_FRAMING).match(line)]
     if raised := _python_exception(text):
         return raised

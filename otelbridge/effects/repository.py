@@ -8,7 +8,7 @@ from otelbridge.effects.paths import resolve
 
 # Tools that keep every repository's worktrees in one folder record only its name in the path.
 _POOLED = re.compile(r"(.*?/\.codex/worktrees)/[^/]+(/[^/]+)")
-_MARKERS = ("/.claude/worktrees/", "-worktrees/", "/.worktrees/", ".worktrees/")
+_MARKERS = ("/.claude/worktrees/", "-worktrees/", "__worktrees/", "/.worktrees/", ".worktrees/")
 
 
 def repository_key(cwd: str, git_root: str | None) -> str:
@@ -25,7 +25,8 @@ def repository_key(cwd: str, git_root: str | None) -> str:
     for marker in _MARKERS:
         start = path.rfind(marker) if git_root else path.find(marker)
         if start > 0 and is_worktree(start + len(marker)):
-            return repository_key(folder[:start], None) if not git_root else folder[:start].rstrip("/\\")
+            parent = folder[:start]  # which may be a worktree in its turn
+            return repository_key(parent, git_root and parent)
     if (pooled := _POOLED.match(path)) and is_worktree(pooled.end()):
         return folder[: pooled.end(1)] + folder[pooled.start(2) : pooled.end(2)]
     return folder

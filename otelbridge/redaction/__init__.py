@@ -21,7 +21,7 @@ REDACTED = "[REDACTED]"
 
 _LONGEST_CACHED = 2048
 _MOST_ENCODINGS = 3  # as in JSON in a shell string in JSON
-_ESCAPE = r"""\\(?:["'\\/nrt]|u00[2-7][0-9a-fA-F])"""
+_ESCAPE = r"""\\(?:["'\\/nrt]|u00[2-7][0-9a-fA-F])|%(?:2[26F]|3[ADF]|40)"""
 _ESCAPED = {"n": "\n", "r": "\r", "t": "\t"}
 
 
@@ -67,12 +67,12 @@ def _find(text: str, encodings: int) -> Iterator[Span]:
     yield from named_secrets(text, lower)
     if " " in text or "," in text:
         yield from command_secrets(text, lower)
-    if encodings and "\\" in text:
+    if encodings and ("\\" in text or "%3" in text):
         yield from _find_escaped(text, encodings - 1)
 
 
 def _find_escaped(text: str, encodings: int) -> Iterator[Span]:
-    """Search the text as it reads with one layer of backslashes taken off."""
+    """Search the text as it reads with one layer of backslashes and percent signs taken off."""
     places: list[int] = []  # of each escape, in the decoded text
     shifts = [0]  # how far the decoded text lags after that many escapes
 
@@ -80,7 +80,7 @@ def _find_escaped(text: str, encodings: int) -> Iterator[Span]:
         code = escape[0][1:]
         places.append(escape.start() - shifts[-1])
         shifts.append(shifts[-1] + len(code))
-        return chr(int(code[1:], 16)) if len(code) > 1 else _ESCAPED.get(code, code)
+        return chr(int(code[-2:], 16)) if len(code) > 1 else _ESCAPED.get(code, code)
 
     decoded = pattern(_ESCAPE).sub(decode, text)
     if places:

@@ -16,8 +16,8 @@ _PLACES = {
     "7z 7za 7zz rar unrar": ("", "-p+"),
     "sshpass twine mongo mongosh mongodump mongorestore mongoexport mongoimport cqlsh cypher-shell useradd "
     "usermod mycli rabbitmqadmin iperf3 plink": ("", "-p -pw"),
-    "docker podman nerdctl buildah skopeo crane oras helm oc az cf npm": ("login", "-p"),
-    "redis-cli valkey-cli redis-benchmark": ("", "-a AUTH auth"),
+    "docker podman nerdctl buildah skopeo crane oras helm oc cf npm": ("login", "-p"),
+    "redis-cli valkey-cli redis-benchmark": ("", "-a"),
     "sqlcmd bcp osql tsql zip unzip mosquitto_pub mosquitto_sub ipmitool": ("", "-P"),
     "ldapsearch ldapadd ldapmodify ldapdelete ldapwhoami ldappasswd": ("", "-w"),
     "curl": ("", "-u: --user: -U: --proxy-user: -E: --cert: -b;"),
@@ -42,6 +42,9 @@ _PLACES = {
     "rabbitmqctl": ("add_user change_password", "2"),
     "mc": ("set", "4"),
     "convertto-securestring": ("", "1"),
+    "ansible-vault": ("encrypt_string", "1"),
+    "snyk": ("auth", "1"),
+    "az": ("login vm sql postgres mysql", "-p"),
 }
 _BY_PROGRAM = {
     name: (frozenset(first.split()), places.split())
@@ -51,31 +54,48 @@ _BY_PROGRAM = {
 _PROGRAMS = frozenset(_BY_PROGRAM)
 _SEPARATORS = bytes.maketrans(b"\"'`/\\.;|&(=\t\n", b" " * 13)
 _MOST_WORDS = 60
-_WORD = r"""(?:[ \t,]|\\\r?\n)++((?:[^\s"'\\;|&]++|\\[^\nn"]|"[^"\n]{0,2000}+"(?!,)|'[^']{0,2000}+'(?!,))+|"[^"\n]{0,2000}+"|'[^'\n]{0,2000}+')"""
+# A quote before a comma or a bracket closes the string that the command is in.
+_WORD = r"""(?x)(?:[ \t,]|\\\r?\n)++(
+    (?: "(?![,}\]])[^"\n]{0,2000}+" | '(?![,}\]])[^']{0,2000}+' | (?<!["']),
+      | [^\s"'\\;|&,]++ | \\[^\nn"] )+
+)"""
 _ARGUMENT = r"""(?:"(?P<a>[^"\n]{1,400}+)"|'(?P<b>[^'\n]{1,400}+)'|(?P<c>[^\s"'|;&\\]{1,400}+))"""
 _ECHO = rf"""\b(?:echo|printf)(?: ++-[neE]++| ++["']?%s(?:\\n|\n)?["']?)? ++{_ARGUMENT} *+"""
 _TAKES_SECRET = (
-    r"(?:sudo(?: -\w++){0,3} -\w{0,3}S|-stdin\b|--with-token|--with-api-key|passwd\b|-fd[ =]0|\bkinit\b|\bsu\b"
-    r"|\bsecrets? (?:put|create|set|versions)|\benv add|\blogin\b|\bcryptsetup\b|pass(?:in)? stdin)"
+    r"(?:sudo(?: -\w++){0,3} -\w{0,3}S|-stdin\b|--with-token|--with-api-key|passwd\b|-fd[ =]0|\bkinit\b"
+    r"|\bsu\b|\bsecrets? (?:put|create|set|versions)|\benv add|(?<!grep )\blogin\b|\bcryptsetup\b"
+    r"|pass(?:in)? stdin)"
 )
+_SECRET_FILE = r"[^\s;|&]{0,200}?(?i:token|secret|passw(?:or)?d|[_.-]pass|key)(?:\.txt)?(?![\w./-])"
 # A word that the text must hold, and a pattern whose last group is the secret.
 _IDIOMS = (
     ("|", rf"{_ECHO}\|(?=[^|;&\n]{{0,200}}?{_TAKES_SECRET})"),
     ("<<<", rf"{_TAKES_SECRET}[^|;&\n<]{{0,200}}+<<< *+{_ARGUMENT}"),
-    (
-        ">",
-        rf"{_ECHO}>>? *+(?=[^\s;|&]{{0,200}}?(?i:token|secret|passw(?:or)?d|[_.-]pass|key)(?:\.txt)?(?![\w./-]))",
-    ),
+    (">", rf"{_ECHO}>>? *+(?={_SECRET_FILE})"),
     ("base64", r"""\b(?:echo -n|printf) ++["']?[\w.@-]{1,64}+:([^\s"'|]{1,200}+)["']? *+\| *+base64"""),
-    ("pass:", r"""(?<![\w-])pass:([^\s"']++)"""),
+    ("pass:", r"""(?<![\w-])pass:([^\s"'\\]++)"""),
     ("pass:", r"""(?<![\w-])pass:["']([^"'\n]{1,200}+)"""),
     ("identified ", rf"(?i)\bidentified (?:with \w++ )?by (?:password )?(?=['\"]|\w*[0-9]){_ARGUMENT}"),
     ("password", r"""(?:PASSWORD|assword)(?: (?:for|FOR) \S{1,100}+ =|\()\s?["']([^"'\n]{1,200}+)["']"""),
     ("sqlplus", r"""\bsqlplus (?:-\w++ )?\w++/([^\s@"']++)"""),
     ("auth", r"""uth=?\(["'][^"'\n]{1,100}+["'], ?["']([^"'\n]{1,200}+)["']"""),
     ("login(", r"""\blogin\(["'][^"'\n]{1,100}+["'], ?["']([^"'\n]{1,200}+)["']"""),
-    ("pgpass", r"""(?<![\w.*-])[\w.*-]++:(?:[0-9]++|\*):[\w*-]++:[\w*-]++:([^\s"']++)"""),
-    ("/user:", r"""/user:\S{1,100}+ (?!/)([^\s"']++)"""),
+    ("pgpass", r"""(?<![\w.*-])[\w.*-]++:(?:[0-9]++|\*):[\w*-]++:[\w*-]++:([^\s"'\\]++)"""),
+    ("redis-cli", r"""redis-cli [^\n|;&]{0,200}?\b(?:AUTH|auth) (?:default )?["']?([^\s"'\\]++)"""),
+    ("curl", r"""(?<=[ "'])[\w.-]{1,64}+:(?!//)([^\s"'@/\\]{1,128}+)@(?:localhost|[\w-]++[.:]\w)"""),
+    ("freerdp", r""" /p:["']?([^\s"'\\]++)"""),
+    ("sonar.login", r"""sonar\.login=["']?([^\s"'\\]++)"""),
+    (
+        " config ",
+        r"""config (?:-\S++ )?(?:(?:pypi-token|[a-z]++-oauth)\.|http-basic\.\S++ )\S++ ([^\s"\\]++)""",
+    ),
+    ("=%s", rf"""(?:TOKEN|KEY|SECRET|PASSWORD)=%s(?:\\n|\n)?["'] ++{_ARGUMENT}"""),
+    ("--from-literal", rf"""secret [^\n|;&]{{0,200}}?--from-literal[= ][\w.-]++=(?=\S{{8}}){_ARGUMENT}"""),
+    ("vault ", rf"""vault (?:kv put|write) \S{{1,200}}+ value={_ARGUMENT}"""),
+    ("create_", r"""create_(?:super)?user\((?:["'][^"'\n]{0,99}+["'], ?){2}["']([^"'\n]{1,200}+)"""),
+    ("jwt.", r"""jwt\.(?:sign|verify|encode|decode)\([^()\n]{1,200}?, ?["']([^"'\n]{1,200}+)["'][,)]"""),
+    ("expect", r"""assword:?\\?"[^"]{0,20}?send (?:-- )?\\?"([^"\\\r\n]{1,200}+)"""),
+    ("/user:", r"""/user:\S{1,100}+ (?!/)([^\s"'\\]++)"""),
 )
 
 

@@ -15,29 +15,39 @@ from otelbridge.redaction.values import (
     pattern,
 )
 
-_NAME_END = rf"""(?x)[\w-]{{2,56}}+(?P<link>
-    (?P<item>["']?[ \t]*+,?\s{{1,40}}+["']?value["']?:[ \t]*+ | "\ value=)
-  | (?P<tag>>(?=[^<>\n]{{1,400}}+</))
+# From a stem to the end of its name, and what links the name to a value
+_NAME_END = r"""(?x)[\w-]{2,56}+(?P<link>
+    (?P<item>["']?[ \t]*+,?\s{1,40}+["']?value["']?:[ \t]*+ | "\ value=)
+  | (?P<tag>>(?=[^<>\n]{1,400}+</))
   | (?:["'`]\]?|\]|\*\*)?(?:
-        (?P<tight>=(?![=>~])|:-(?=[^\s}}]{{1,200}}+\}}))
-      | [ \t]*+(?::[ \t]*+&?(?:str|string)[ \t]*+=|:=|=>|\?=|={{1,3}}|:(?!:|//)(?:\*\*)?)[ \t]*+(?:[|>]-?\r?\n\s*+)?
+        (?P<tight>=(?![=>~])|:-(?=[^\s}]{1,200}+\}))
+      | [ \t]*+(?::[ \t]*+&?(?:str|string)[ \t]*+=|:=|=>|\?=|={1,3}|:(?!:|//)(?:\*\*)?)
+        [ \t]*+(?:[|>]-?\r?\n\s*+)?
     )
   | (?P<comma>["'],[ \t]*+(?=["']))
   | (?P<space>["']?[ \t]++(?:\\\n\s*+)?(?P<verb>(?:is|was|to|provided):?[ \t]++)?)
 )"""
-_QUOTED = r"""[bfru@$]?(?:"{1,3}+(?P<double>(?:[^"\\\n]++|\\.){1,400})"|'{1,3}+(?P<single>[^'\n]++)')"""
+_QUOTED = r"""[bfruN@$]?(?:"{1,3}+(?P<double>(?:[^"\\\n]++|\\.){1,400})"|'{1,3}+(?P<single>[^'\n]++)')"""
 _BARE = r"""["'`]?(?P<bare>(?:[^\s"'`\\STOPS]++|\\[^\snrt"'\\]|\\ )+)"""
 _SCHEME = (
     r"(?i)(?:bearer|basic|token|digest|negotiate|ntlm|api-?key|key|bot|oauth|ssws|splunk|dpop)(?: ++|%20)"
 )
+_ANY_SCHEME = r"""[A-Za-z-]{2,24}+ ++(?:token=|(?=[\w+/.~-]{12}))"""
 _BEARER = r"(?:bearer(?: ++|%20)|basic (?=[a-z0-9+/]{10,400}+=))([\w.~+/=-]{8,}+)"
 _COOKIE = r"""[ \t]*+([^\s=;"']{1,80}+)=("?)([^\s;"'\\]*+)\2;?"""
 _CODE = r"[A-Za-z_][A-Za-z_.:?]*+(?:[(\[<].*)?[,;)}\]]*+"
-_WORDS = r"""(?ix)(?:true|false|none|null|nil|undefined|yes|no|on|off|[01]|str|string|int|bool|boolean|bytes|any
-    |text|optional|required|missing|invalid|expired|empty|unset|set|not|ok|error|failed|enabled|disabled|await
-    |new|read|write|include|omit|same-origin|inherit|basic|bearer|token|oauth2?|trust|auto|default|redacted
-    |number|unknown|found|denied)[.,;)]*+"""
-_SETTER = r"(?:\b(?:set|setx|setenv|add|put)(?: -[\w-]++)* (?:\S*[:/.])?|ENV |\blogin \S++ |^[ \t]*)\Z"
+_WORDS = r"""(?ix)(?:true|false|none|null|nil|undefined|yes|no|on|off|[01]|str|string|int|bool|boolean|bytes
+    |any|text|optional|required|missing|invalid|expired|empty|unset|set|not|ok|error|failed|enabled|disabled
+    |await|new|read|write|include|omit|same-origin|inherit|basic|bearer|token|oauth2?|trust|auto
+    |default|redacted|number|unknown|found|denied)[.,;)]*+"""
+_SETTER = (
+    r"(?:\b(?:set|SET|setx|setenv|add|put|config|ngrok)(?: -[\w-]++)* (?:\S*[:/.])?"
+    r"|ENV |\blogin \S++ |^[ \t]*)\Z"
+)
+_STATEMENT = r"(?i)(?:with|login|encrypted|(?:user|role) \S+) \Z|(?:\(|set \"\w+:)\Z"
+_QUOTED_PAIR = r"""(?:-e|env|echo|-var|set|-arg|-literal|export|-)[ =]["']\Z"""  # whose value may hold spaces
+_FURTHER_PAIR = r"[\n\\]|[\s&;,] ?[\w.-]++=|\s[-$]"
+_JUDGED = 200  # characters of a value; the rest is looked at only if it is a secret
 _UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 _NAME_CHARACTERS = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-."
 
@@ -56,6 +66,8 @@ def named_secrets(text: str, lower: str) -> Iterator[Span]:
         holds = what_name_holds(name)
         if name == "code" and before[-1:] in ("?", "&"):  # OAuth's, and Azure Functions' key
             holds = Holds.MAYBE
+        elif name.lower() == "key" and not found["space"] and before[-4:].lower() == "api ":
+            holds = Holds.TOKEN
         if holds is Holds.NOTHING:
             continue
         if name.lower().endswith("cookie") and (pairs := list(cookies(text, found.end()))):
@@ -91,11 +103,11 @@ def cookies(text: str, position: int) -> Iterator[Span]:
 
 
 def _secret_after(text: str, link: re.Match[str], name: str, holds: Holds, before: str) -> Span | None:
-    span, is_quoted = _value(text, link, before)
+    span, is_quoted = _value(text, link, before, name.lower().endswith("authorization"), _JUDGED)
     if span is None:
         return None
     start, end = span
-    value = text[start : min(end, start + 401)]
+    value = text[start : min(end, start + _JUDGED)]
     if value[0] in " ," or is_stand_in(value) or pattern(_WORDS).fullmatch(value):
         return None
     if before.endswith(("? '", '? "')):  # the branches of `a ? 'pass' : 'fail'`
@@ -118,10 +130,14 @@ def _secret_after(text: str, link: re.Match[str], name: str, holds: Holds, befor
         )
     else:
         is_secret = _is_literal(value, text[end : end + 3], is_tight=bool(link["tight"]))
+    if is_secret and end >= link.end() + _JUDGED - 50:
+        return _value(text, link, before, name.lower().endswith("authorization"), len(text))[0]
     return span if is_secret else None
 
 
-def _value(text: str, link: re.Match[str], before: str) -> tuple[Span | None, bool]:
+def _value(
+    text: str, link: re.Match[str], before: str, has_scheme: bool, longest: int
+) -> tuple[Span | None, bool]:
     """The value after a name, less its quotes and any `Bearer`, and whether it was quoted."""
     position = link.end()
     if link["tag"]:
@@ -130,23 +146,20 @@ def _value(text: str, link: re.Match[str], before: str) -> tuple[Span | None, bo
         start, end = quoted.span(quoted.lastgroup or 0)
         scheme = pattern(_SCHEME).match(text, start, end - 1)
         return (scheme.end() if scheme else start, end), True
-    if not link["space"] and (scheme := pattern(_SCHEME).match(text, position)):
-        position = scheme.end()
+    if not link["space"]:
+        scheme = pattern(_ANY_SCHEME).match(text, position) if has_scheme else None
+        if scheme := scheme or pattern(_SCHEME).match(text, position):
+            position = scheme.end()
+    stops = ""
     if link["tight"] == ":-":
         stops = "}"
     elif before[-1:] in ("?", "&"):
         stops = "&#<>)"
-    elif before[-1:] in ("'", '"') and link["tight"]:  # inside quotes, the shell's operators are plain text
+    elif link["tight"] and pattern(_QUOTED_PAIR).search(before[-20:]):
         closing = text.find(before[-1], position, position + 200)
-        is_one_pair = closing > position and not pattern(r"[\n\\]|[\s&;,] ?[\w.-]++=|\s[-$]").search(
-            text, position, closing
-        )
-        if is_one_pair:
+        if closing > position and not pattern(_FURTHER_PAIR).search(text, position, closing):
             return (position, closing), False
-        stops = ""
-    else:
-        stops = ""
-    bare = pattern(_BARE.replace("STOPS", stops)).match(text, position, position + 8192)
+    bare = pattern(_BARE.replace("STOPS", stops)).match(text, position, position + longest)
     if not bare:
         return None, False
     start, end = bare.span("bare")
@@ -191,10 +204,8 @@ def _is_literal(value: str, following: str, is_tight: bool) -> bool:
         return len(value) > 3 and value[0] not in "{[("
     if pattern(r"[(\[<]|^(?:self|this|args|os|process|config|settings|req|env)\.").search(value):
         return False
-    if what_name_holds(value) is not Holds.NOTHING and pattern(r"[_.]|[a-z][A-Z]|^(?:password|token)").search(
-        value
-    ):
-        return False  # as in `password=db_password`
+    if pattern(r"\)|,(?:\s|\Z)").match(following) and what_name_holds(value) is not Holds.NOTHING:
+        return False  # as in `connect(password=db_password)`
     return is_tight or (len(value) > 3 and not pattern(r" [\w(|=]|[,;)]").match(following))
 
 
@@ -202,14 +213,14 @@ def _follows_in_prose(
     link: re.Match[str], name: str, holds: Holds, before: str, value: str, is_quoted: bool
 ) -> bool:
     """Whether the word after a name, with only a space or a comma between them, is its value."""
-    if value[0] in "-<>" or (link["comma"] and pattern(r"[A-Z_]++|[a-z_]++").fullmatch(value)):
+    if value[0] in "-<>" or (link["comma"] and pattern(r"[A-Z_]++").fullmatch(value)):
         return False
+    if link["comma"] and name.isupper() and before.endswith(("('", '("')):  # as in `setenv("NAME", "value")`
+        return True
     is_compound = pattern(r"[_.]|[a-z][A-Z]|(?:auth|require|master)[a-z]").search(name) is not None
     if (is_compound or "login " in before) and link["space"] and pattern(_SETTER).search(before[-80:]):
         return (bool(before.strip()) and len(value) > 5) or looks_like_password(value)
     if holds is Holds.PASSWORD and name.lower() != "pass":
-        is_statement = (
-            name == "PASSWORD" or bool(link["verb"]) or before.lower().endswith(("with ", "login "))
-        )
+        is_statement = name == "PASSWORD" or bool(link["verb"]) or bool(pattern(_STATEMENT).search(before))
         return (is_quoted and is_statement) or looks_like_password(value.rstrip("."))
     return looks_random(value) or (bool(link["verb"]) and looks_like_password(value))

@@ -22,13 +22,15 @@ def _words(words: str) -> frozenset[str]:
 # Each name that can hold a secret contains one of these.
 STEMS = (
     "pass|pw|secret|token|key|cred|auth|cookie|sess|sid|sig|jwt|bearer|salt|pepper|pat|psk|code|mnemonic|seed"
+    "|honeycomb|_sk|appid"
 )
 
 _PASSWORD_ENDINGS = ("password", "passwd", "passphrase", "passcode", "pass", "pwd", "mnemonic")
 _TOKEN_ENDINGS = ("secret", "token", "apikey", "accesskey", "secretkey", "privatekey", "authkey", "privkey")
 _TOKENS = _words("authorization auth credential credentials creds jwt bearer pat psk cookie pepper")
 _MAYBE = _words(
-    "key keys tokens secrets sig signature salt session sessionid sessid phpsessid jsessionid sid seed"
+    "key keys tokens secrets sig signature salt session sessionid sessid phpsessid jsessionid "
+    "sid seed sk appid"
 )
 _KEY_KINDS = _words(
     "api secret private priv access signing encryption encrypt master license licence auth account app "
@@ -36,8 +38,8 @@ _KEY_KINDS = _words(
     "functions webhook unseal preshared crypto aes fernet"
 )
 _PUBLIC_KEYS = _words(
-    "public pub publishable primary foreign partition sort cache idempotency object row host recv gpg project "
-    "issue s3 kms"
+    "public pub publishable primary foreign partition sort cache idempotency object row host recv gpg "
+    "project issue s3 kms"
 )
 _VARIANTS = _words(
     "value val base b64 base64 hex string str data plain plaintext raw prod production dev staging test live "
@@ -49,7 +51,8 @@ _ABOUT_IT = _words(
     "required arn ref version user username host port domain sock command cmd helper format algorithm usage "
     "at index fingerprint sha commit digest"
 )
-_SWITCHES = _words("no ask with use show prompt skip has is max min num eos bos pad unk page next stop")
+_SWITCHES = _words("no ask with use show prompt skip has is")
+_PUBLIC_TOKENS = _words("max min num eos bos pad unk page next stop")
 _ORDINARY = _words("bypass compass surpass askpass multipass lowpass highpass oldpwd nopasswd")
 
 
@@ -63,6 +66,8 @@ def what_name_holds(name: str) -> Holds:
         return Holds.NOTHING
     *others, last = words
     before = others[-1] if others else ""
+    if last in ("token", "tokens") and before in _PUBLIC_TOKENS:
+        return Holds.NOTHING
     if (
         last.endswith(_PASSWORD_ENDINGS)
         or last == "pw"
@@ -71,7 +76,7 @@ def what_name_holds(name: str) -> Holds:
         return Holds.PASSWORD
     if last.endswith(_TOKEN_ENDINGS) or last in _TOKENS:
         return Holds.TOKEN
-    if last in ("key", "keys") and before in _KEY_KINDS:
+    if (last in ("key", "keys") and before in _KEY_KINDS) or (before, last) == ("honeycomb", "team"):
         return Holds.TOKEN
     if last in _MAYBE or (before, last) in (("secret", "id"), ("auth", "code")):
         return Holds.NOTHING if before in _PUBLIC_KEYS else Holds.MAYBE

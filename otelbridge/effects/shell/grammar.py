@@ -138,7 +138,9 @@ class _Converter:
         count = 2 if parts[0].type == "file_descriptor" else 1
         operator = "".join(self._text(part) for part in parts[:count])
         rest = self._command(parts[count:])
-        if rest.words and not operator.endswith("-"):
+        if operator.endswith("-"):
+            command.redirects.append((operator[:-1], "-"))
+        elif rest.words:
             command.redirects.append((operator, rest.words.pop(0)))
         command.words += rest.words
         command.substitutions += rest.substitutions

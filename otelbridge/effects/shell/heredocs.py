@@ -58,7 +58,7 @@ def lift_heredocs(command: str) -> Source:
             code.append(command[in_code:position])
             for word in waiting:
                 delimiter = _QUOTING.sub("", word)
-                end, after = _find_end(command, position, delimiter, in_substitution="$(" in nesting[-1:])
+                end, after = _find_end(command, position, delimiter, in_substitution=len(nesting) > 1)
                 heredocs.append(Heredoc(command[position:end], expands=delimiter == word))
                 display.append(command[in_display:position])
                 in_display, position = end, after

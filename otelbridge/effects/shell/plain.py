@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from otelbridge.effects.shell.syntax import Command, Node, UnreadableError, assemble
+from otelbridge.effects.shell.syntax import Command, Node, assemble
 
 _TOKEN = re.compile(
     r"""(?:[ \t\r]|\\\n)*(?:
@@ -28,12 +28,10 @@ def parse_plain(code: str) -> Node | None:
     command: Command | None = None
     awaiting_target = ""
     for redirect, operator, word, rest in _TOKEN.findall(code):
-        if rest or (command is None and word in _KEYWORDS):
+        if rest or (awaiting_target and not word) or (command is None and word in _KEYWORDS):
             return None
         if command is None and (word or redirect):
             items.append(command := Command())
-        if awaiting_target and not word:
-            raise UnreadableError
         if operator:
             items.append(operator)
             command = None

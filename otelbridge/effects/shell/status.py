@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from otelbridge.effects.shell.program import Kind
 from otelbridge.effects.shell.programs import find_program
-from otelbridge.effects.shell.syntax import Command, Node, Pipeline
+from otelbridge.effects.shell.syntax import Chain, Command, Node, Pipeline
 
 UNKNOWN_FAILURE = -1
 SKIPPED = -2
@@ -35,7 +35,20 @@ def share_failure(steps: list[Node], status: int) -> list[int]:
     return [0] * suspect + [status] + [SKIPPED] * (len(steps) - suspect - 1)
 
 
+def last_step_run(steps: list[Node], status: int) -> int:
+    """Which step of `a; b; c` has the status: the last, or a likelier one that ends in `|| exit`."""
+    if status in (0, SKIPPED) or not steps:
+        return len(steps) - 1 if status == 0 else -1
+    exits = (Command(["exit"]), Command(["exit", str(status)]))
+    guards = [
+        n for n, step in enumerate(steps) if isinstance(step, Chain) and step.alternatives[-1][-1] in exits
+    ]
+    return max([*guards, len(steps) - 1], key=lambda index: _suspicion(steps[index]))
+
+
 def _suspicion(step: Node) -> int:
+    if isinstance(step, Chain):
+        return max(map(_suspicion, step.alternatives[0]))
     if isinstance(step, Pipeline):
         return _suspicion(step.stages[-1])
     if not isinstance(step, Command):

@@ -9,9 +9,15 @@ from otelbridge.effects.shell.call import Call, base_name
 from otelbridge.effects.shell.heredocs import HEREDOC, Heredoc, Source, lift_heredocs
 from otelbridge.effects.shell.plain import parse_plain
 from otelbridge.effects.shell.program import OPAQUE, Kind
-from otelbridge.effects.shell.programs import apply_program, find_program
+from otelbridge.effects.shell.programs import PROGRAMS, apply_program, find_program
 from otelbridge.effects.shell.scope import Scope
-from otelbridge.effects.shell.status import NOT_STARTED, SKIPPED, believable_actions, share_failure
+from otelbridge.effects.shell.status import (
+    NOT_STARTED,
+    SKIPPED,
+    believable_actions,
+    last_step_run,
+    share_failure,
+)
 from otelbridge.effects.shell.syntax import UNKNOWN, Command, Node, UnreadableError
 from otelbridge.effects.shell.words import expand, expand_heredoc, expand_value
 from otelbridge.events import Effect
@@ -89,6 +95,13 @@ class Walker:
         self._keep(call, answers)
         return call.output
 
+    def start_inside(self, call: Call, name: str, arguments: list[str]) -> bool:
+        """Read the arguments as those of a module run by the call's own process, if the table has it."""
+        if name in PROGRAMS:
+            self.spend(_MOST_WORK // _DEEPEST)
+            apply_program(PROGRAMS[name], call, arguments)
+        return name in PROGRAMS
+
     def _keep(self, call: Call, answers: bool = False) -> None:
         believable = believable_actions(call.status, answers)
         for effect in call.effects:
@@ -154,21 +167,22 @@ class Walker:
         return output
 
     def _sequence(self, steps: list[Node], scope: Scope, status: int) -> None:
+        last = last_step_run(steps, status)
         for index, step in enumerate(steps):
-            if scope.stops_on_error and status:
+            if scope.stops_on_error and status and index <= last:
                 self._all_of(steps[index:], scope, status)
                 return
-            is_decisive = index == len(steps) - 1 or status == SKIPPED
-            self._run(step, scope, status if is_decisive else 0)
+            self._run(step, scope, 0 if index < last else status if index == last else SKIPPED)
             if scope.has_exited:
                 return
 
     def _chain(self, alternatives: list[list[Node]], scope: Scope, status: int) -> None:
         self._all_of(alternatives[0], scope, status)
-        for steps in alternatives[1:]:
-            branch = scope.fork()
-            self._all_of(steps, branch, status)
-            scope.forget_changes(branch)
+        if alternatives[0] != [Command(["true"])]:
+            for steps in alternatives[1:]:
+                branch = scope.fork()
+                self._all_of(steps, branch, status)
+                scope.forget_changes(branch)
         scope.has_exited = False  # an `exit` in a chain depends on what went before it
 
     def _all_of(self, steps: list[Node], scope: Scope, status: int) -> None:

@@ -53,7 +53,7 @@ def apply_program(program: Program, call: Call, arguments: list[str]) -> bool:
         program.rule(call)
     answers = program.answers
     if program.subcommands and call.operands:
-        if subcommand := program.subcommands.get(call.operands[0]):
+        if call.operands[0] and (subcommand := program.subcommands.get(call.operands[0])):
             answers = apply_program(subcommand, call, call.operands[1:])
         elif subcommand := program.subcommands.get(""):
             answers = apply_program(subcommand, call, call.operands)

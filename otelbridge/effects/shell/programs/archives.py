@@ -18,6 +18,10 @@ def _tar(call: Call) -> None:
         call.options, call.operands = _TAR.split(["-" + "".join(letters), *arguments[1:]])
     archive, folder = call.value("-f", "--file"), call.value("-C", "--directory")
     members = [join(folder, member) for member in call.operands]
+    if "-C" in arguments:  # it holds only for the members after it
+        earlier = set(arguments[: arguments.index("-C")])
+        folder = folder if len(call.values("-C")) == 1 else UNKNOWN
+        members = [member if member in earlier else join(folder, member) for member in call.operands]
     if call.has("-c", "--create", "-r", "--append", "-u", "--update"):
         call.write(archive)
         call.touch_files("read", members)
@@ -55,20 +59,21 @@ def _seven_zip(call: Call) -> None:
         call.does_more()
 
 
+def _unpacked(path: str, suffix: str) -> str:
+    if path.endswith(".tgz"):
+        return path.removesuffix("tgz") + "tar"
+    return path.removesuffix(suffix) if path.endswith(suffix) else UNKNOWN
+
+
 def _compressor(suffix: str, unpacks: bool = False, keeps: bool = False) -> Program:
     def rule(call: Call) -> None:
         read_operands(call)
         if call.has("-c", "--stdout", "-t", "--test", "-l", "--list"):
             return
-        for path in [UNKNOWN] if call.has("-r") else call.operands:
-            if call.has("-o"):
-                pass
-            elif not unpacks and not call.has("-d", "--decompress"):
-                call.write(path + suffix)
-            elif path.endswith(".tgz"):
-                call.write(path.removesuffix("tgz") + "tar")
-            else:
-                call.write(path.removesuffix(suffix) if path.endswith(suffix) else UNKNOWN)
+        for path in [UNKNOWN] if call.has("-r") else [path for path in call.operands if path != "-"]:
+            if not call.has("-o"):
+                is_packing = not unpacks and not call.has("-d", "--decompress")
+                call.write(path + suffix if is_packing else _unpacked(path, suffix))
             if call.has("--rm") or not (keeps or call.has("-k", "--keep")):
                 call.delete(path)
 

@@ -37,7 +37,7 @@ def _uv_run(call: Call) -> None:
 
 def _script_or_binary(call: Call) -> None:
     """`yarn NAME` runs a script of the project, or else a program that it has installed."""
-    if call.operands[0] in _NODE_BINARIES:
+    if "".join(call.operands[:1]) in _NODE_BINARIES:
         call.kind = Kind.WRAPS
         call.run(call.operands)
     else:

@@ -9,6 +9,7 @@ from otelbridge.effects.shell.program import Kind, Program
 from otelbridge.effects.shell.scope import join
 from otelbridge.effects.shell.syntax import UNKNOWN
 from otelbridge.effects.shell.words import unescape
+from otelbridge.events import Action
 
 
 def _cd(call: Call) -> None:
@@ -60,6 +61,10 @@ def _exit(call: Call) -> None:
     call.scope.has_exited = True
 
 
+def _wait(call: Call) -> None:
+    call.walker.background &= bool(call.operands)
+
+
 def _echo(call: Call) -> None:
     flags = call.arguments[:1] if call.arguments and re.fullmatch("-[neE]+", call.arguments[0]) else []
     text = " ".join(call.arguments[len(flags) :]) + "\n"
@@ -91,15 +96,12 @@ def _command(call: Call) -> None:
         call.run(call.operands)
 
 
-def _paths(call: Call) -> list[str]:
-    return call.values("-Path", "-LiteralPath", "-FilePath") or call.operands[:1]
+def _cmdlet(kind: Kind, action: Action) -> Program:
+    def rule(call: Call) -> None:
+        call.touch(action, call.values("-Path", "-LiteralPath", "-FilePath") or call.operands[:1])
 
-
-def _cmdlet(kind: Kind, action: str) -> Program:
     values = "-Path -LiteralPath -FilePath -Value -Encoding -TotalCount -Tail -Head -First -ErrorAction"
-    return Program(
-        kind, lambda call: getattr(call, action)(*_paths(call)), values, clusters=False, in_shell=True
-    )
+    return Program(kind, rule, values, clusters=False, in_shell=True)
 
 
 ROWS = {
@@ -112,6 +114,7 @@ ROWS = {
     "set": Program(Kind.BUILTIN, _set, "-o"),
     "shift": Program(Kind.BUILTIN, _shift),
     "exit return": Program(Kind.BUILTIN, _exit, answers=True),
+    "wait": Program(Kind.BUILTIN, _wait),
     "echo": Program(Kind.BUILTIN, _echo, options_first=True),
     "printf": Program(Kind.BUILTIN, _printf, "-v", options_first=True),
     "eval": Program(Kind.WRAPS, _eval, options_first=True, in_shell=True),
@@ -119,12 +122,12 @@ ROWS = {
     "command builtin exec noglob": Program(Kind.WRAPS, _command, "-a", options_first=True, in_shell=True),
     "test [ false type hash": Program(Kind.BUILTIN, answers=True),
     "kill": Program(Kind.CHANGES, in_shell=True),
-    ": true pwd local declare typeset readonly alias unalias trap wait jobs disown bg fg break continue "
+    ": true pwd local declare typeset readonly alias unalias trap jobs disown bg fg break continue "
     "shopt setopt ulimit umask dirs history times help": Program(Kind.BUILTIN),
     # PowerShell's commonest, in the forms that read the same in both languages
     "Get-Content": _cmdlet(Kind.LOOKS, "read"),
-    "Set-Content Add-Content Out-File": _cmdlet(Kind.CHANGES, "write"),
-    "Remove-Item": _cmdlet(Kind.CHANGES, "delete"),
+    "Set-Content Add-Content Out-File": _cmdlet(Kind.CHANGES, "written"),
+    "Remove-Item": _cmdlet(Kind.CHANGES, "deleted"),
     "Get-ChildItem Get-Location Select-Object Test-Path Write-Output Write-Host": Program(
         Kind.LOOKS, in_shell=True
     ),

@@ -36,12 +36,8 @@ def _transfers(call: Call) -> list[tuple[str, str]]:
     else:
         *sources, folder = call.operands
         if call.has("-T", "--no-target-directory") or not is_folder(call, folder, sources):
-            return [
-                (
-                    sources[0],
-                    UNKNOWN if UNKNOWN in base_name(sources[0]) and not looks_like_file(folder) else folder,
-                )
-            ]
+            may_be_many = UNKNOWN in base_name(sources[0]) and not looks_like_file(folder)
+            return [(sources[0], UNKNOWN if may_be_many else folder)]
     return [
         (source, f"{folder}/{source if call.has('--parents') else base_name(source)}") for source in sources
     ]

@@ -10,6 +10,7 @@ from otelbridge.effects.shell.programs.files import delete_operands, move
 from otelbridge.effects.shell.programs.text import read_operands
 from otelbridge.effects.shell.syntax import UNKNOWN
 
+_BRANCH = re.compile(r"^(?:origin|upstream|feat|feature|fix|bugfix|hotfix|chore|release|renovate)/|\d\.x\Z")
 _SCP_STYLE = re.compile(r"((?:[^@/:]+@)?[^@/:]{2,}):")
 
 
@@ -42,7 +43,7 @@ def _checkout(call: Call) -> None:
         paths = [
             path
             for index, path in enumerate(call.operands)
-            if looks_like_file(path) and (index or not re.search(r"\d\.x\Z", path))
+            if looks_like_file(path) and (index or not _BRANCH.search(path))
         ]
         call.write(*_pathspecs(paths) or [UNKNOWN])
 
@@ -87,7 +88,7 @@ _TRANSFER = (
 _GIT = table(
     {
         "status log show shortlog describe rev-parse rev-list ls-files ls-tree cat-file reflog merge-base "
-        "show-ref for-each-ref name-rev check-ignore diff-tree count-objects cherry whatchanged version": LOOKS,
+        "show-ref for-each-ref name-rev check-ignore diff-tree count-objects cherry version": LOOKS,
         "grep": Program(Kind.LOOKS, answers=True),
         "diff": Program(Kind.LOOKS, _diff, writes="--output", answers=True),
         "blame annotate": Program(Kind.LOOKS, _blame, "-L"),

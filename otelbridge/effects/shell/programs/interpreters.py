@@ -31,28 +31,17 @@ def _python(call: Call) -> None:
 
         read_python(call, "".join(arguments[:1]) if call.has("-c") else call.stdin, arguments[1:])
     elif arguments and base_name(arguments[0]) == "manage.py":
-        _as(call, "manage.py", arguments[1:])
+        call.walker.start_inside(call, "manage.py", arguments[1:])
     else:
         listen_if_serving(call)
 
 
 def _python_module(call: Call) -> None:
-    from otelbridge.effects.shell.programs import PROGRAMS
-
     module, *arguments = call.operands
-    if module in PROGRAMS and module not in ("test", "time", "cmd", "http"):
-        _as(call, module, arguments)
+    if module not in ("test", "time", "http") and call.walker.start_inside(call, module, arguments):
         call.label = module
     else:
         listen_if_serving(call)
-
-
-def _as(call: Call, name: str, arguments: list[str]) -> None:
-    """Read the arguments as those of a program that runs inside this process."""
-    from otelbridge.effects.shell.programs import PROGRAMS, apply_program
-
-    call.walker.spend(100 + len(arguments))
-    apply_program(PROGRAMS[name], call, arguments)
 
 
 def _node(call: Call) -> None:
@@ -77,7 +66,7 @@ def _line_editor(call: Call) -> None:
 
 def _php(call: Call) -> None:
     if call.operands[:1] == ["artisan"]:
-        _as(call, "artisan", call.operands[1:])
+        call.walker.start_inside(call, "artisan", call.operands[1:])
 
 
 ROWS = {

@@ -13,7 +13,7 @@ _SERVING = re.compile(r"(?:^|[/:_-])(?:dev|start|serve|server|preview|app|storyb
 
 def listen_if_serving(call: Call) -> None:
     """For a project's own script: if it is named like a server, `--port` or `PORT=` is where it listens."""
-    if not any(_SERVING.search(operand) for operand in call.operands[:2]):
+    if not call.arguments or not any(_SERVING.search(operand) for operand in call.operands[:2]):
         return
     for argument, following in zip(call.arguments, [*call.arguments[1:], ""], strict=True):
         if found := _PORT_OPTION.fullmatch(argument):

@@ -221,7 +221,7 @@ ROWS = {
     "tee": Program(Kind.LOOKS, _tee),
     "sponge dos2unix unix2dos": Program(Kind.CHANGES, write_operands),
     "sd": Program(Kind.CHANGES, _sd, "-f -n", rehearses="-p --preview"),
-    "ed ex vi vim nvim nano": Program(Kind.OPAQUE, _editor, "-c -u -S --cmd"),
+    "ed ex": Program(Kind.OPAQUE, _editor, "-c -u -S --cmd"),
     "split csplit": Program(Kind.CHANGES, _split, "-a -b -C -l -n -f"),
     "patch": Program(
         Kind.CHANGES, _patch, "-p --strip -F -r -z", "-i --input", "-o --output", enters="-d --directory"
