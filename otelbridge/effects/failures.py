@@ -25,9 +25,10 @@ _CAUSE = r"""(?x)
   | [^\s:(]++(?::[0-9]++(?::[0-9]++)?:?|\([0-9]++,[0-9]++\):)\ (?:-\ )?
         (?:fatal\ )?error(?:\ \w++|\[\w++\])?:[ ]
   | [\w./()-]++:\ (?:error|fatal):\ | psql:.*\ (?:ERROR|FATAL):[ ]
-  | [\w./()-]++:(?:[0-9]++:)?\ (?:.*:\ )?(?:command\ not\ found|[Nn]o\ such\ file\ or\ directory
+  | [\w./()-]++:(?:[0-9]++:)?\ (?:.*[:\]]\ )?(?:command\ not\ found|[Nn]o\ such\ file\ or\ directory
         |[Pp]ermission\ denied|Connection\ refused|syntax\ error\ near|No\ module\ named)
-  | (?:/\w++/)*(?:ba|da|z)?sh:\ .*not\ found$ | curl:\ \([0-9]++\) | .*:\ undefined\ reference\ to
+  | (?:/\w++/)*(?:ba|da|z)?sh:\ .*(?:not\ found$|[Ss]yntax\ error) | (?:jq:\ )?parse\ error:[ ]
+  | curl:\ \([0-9]++\) | .*:\ undefined\ reference\ to
   | thread\ '[^']*+'\ (?:\([0-9]++\)\ )?panicked | \*\*\ \([\w.]++\)\  | E:\ (?:Unable|Could\ not|Failed)
   | .*is\ not\ recognized\ as\ (?:an\ internal|the\ name|a\ name) | make(?:\[[0-9]++\])?:\ \*\*\*\ No\ rule
   | (?:.*\ )?(?:Segmentation\ fault|Aborted(?=\ ++\())(?:\ ++\(core\ dumped\).*|:\ 11)?$
@@ -46,7 +47,7 @@ _VERDICT = r"""(?x)
 """
 # Good enough to quote once a failure is known, though not to infer one
 _SPECIFIC = r"""(?x)
-    E\ {3}\S | [0-9]++\)\ \S | ●\ (?!Console) | [^\s:]++:[0-9]++:(?:[0-9]++:)?\ (?!warning|note)\S
+    E\ {3,}+\S | [0-9]++\)\ \S | ●\ (?!Console) | [^\s:]++:[0-9]++:(?:[0-9]++:)?\ (?!warning|note)\S
   | npm\ (?:ERR!|error)\ (?!code|errno|syscall|path) | \[ERROR\]\ \S | [A-Z]{1,4}[0-9]{3,4}\ """
 _COMPLAINT = r"""(?ix)(?!(?:npm\ )?warn|hint|note).*?\b(?:error|fail(?:ed|ure)?|fatal|cannot|can't
     |could\ not|unable|invalid|denied|refused|not\ found|no\ such|unknown|unexpected|missing|timed\ out

@@ -7,9 +7,9 @@ from functools import lru_cache
 
 _MONTH = "(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)"
 _EXTENSION = "(?:py|[cm]?[jt]sx?|go|rs|rb|java|c|cpp|h|json|ya?ml|toml|txt|md|csv|log|sh)"
-_FILE_FAULT = "(?:No such file|Permission denied|Is a directory|Not a directory|File exists)"
+_FILE_FAULT = "(?:No such file|Cannot open|Permission denied|Is a directory|Not a directory|File exists)"
 # Numbers that name an error rather than count something
-_CODE = r"""(?:(?i:errno|status|code|http|error|signal)[ :=(]{1,3}|curl:\ \()[0-9]{1,4}\b(?![-:.][0-9])
+_CODE = r"""(?:\b(?i:errno|status|code|http|error|signal)[ :=(]{1,3}|curl:\ \()[0-9]{1,4}\b(?![-:.][0-9])
     | \b[45][0-9]{2}\ (?=[A-Z][a-z]) | \b[A-Za-z]{1,12}+[0-9]{1,5}\b"""
 
 _REPLACEMENTS = (

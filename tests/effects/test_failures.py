@@ -23,6 +23,9 @@ FAILURES = [
     '»Exception in thread "main" java.lang.IllegalStateException: closed«\n\tat A.main(A.java:3)',
     "»bash: line 1: pytset: command not found«",
     "»sh: 1: vite: not found«",
+    "»bash: -c: line 2: syntax error: unexpected end of file«",
+    "»python: can't open file '/a/b.py': [Errno 2] No such file or directory«",
+    "»E       assert 1 == 0«\n\ntest_a.py:2: AssertionError\n1 failed in 0.01s",
     "»fatal: not a git repository (or any of the parent directories): .git«",
     "»curl: (7) Failed to connect to localhost port 80«",
     "»/usr/bin/python3: No module named pytest«",
@@ -107,6 +110,8 @@ SAME = [
     ("FAILED a.py::test_sum - assert 3 == 4", "FAILED t/b.py::test_sum - assert 5 == 40"),
     ("___ test_tax ___\nE   assert 3 == 4",),
     ("___ test_fee ___\nE   assert 3 == 4",),
+    ("AssertionError: 1 != 0", "AssertionError: 27 != 0"),
+    ("tar: a.tar: Cannot open: No such file or directory", "tar: b: Cannot open: No such file or directory"),
     ("Exit code 1",),
     ("Exit code 137",),
 ]

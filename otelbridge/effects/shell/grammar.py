@@ -11,7 +11,9 @@ from tree_sitter import Node as Tree
 from otelbridge.effects.shell import syntax
 from otelbridge.effects.shell.syntax import UNKNOWN, Command, Node, UnreadableError
 
-_MOST_BRACKETS = 1000  # error recovery takes quadratic time in those left open
+# The grammar's error recovery takes quadratic time, above all in brackets left open.
+_LONGEST_CODE = 16384
+_MOST_BRACKETS = 1000
 _DEEPEST = 40
 
 _BASH = tree_sitter.Language(tree_sitter_bash.language())
@@ -28,7 +30,7 @@ _NAME = re.compile(r"[A-Za-z_]\w*")
 
 def parse_bash(code: str) -> Node:
     """The command's syntax. Raises UnreadableError if it has none."""
-    if sum(map(code.count, "([{`")) > _MOST_BRACKETS:
+    if len(code) > _LONGEST_CODE or sum(map(code.count, "([{`")) > _MOST_BRACKETS:
         raise UnreadableError
     source = code.encode(errors="replace") + b"\n"
     root = tree_sitter.Parser(_BASH).parse(source).root_node
