@@ -24,6 +24,8 @@ def in_pieces(path, random, live=False):
         owners = {}
         for original in session.originals:
             list(_events(original, owners, random))
+        for note in session.notes:
+            spans += assembler.feed(event for events in _events(note, {}, random, True) for event in events)
         feeds = [_events(transcript, owners, random) for transcript in session.transcripts]
         while feeds:
             feed = random.choice(feeds) if live else feeds[0]
@@ -35,11 +37,10 @@ def in_pieces(path, random, live=False):
     return spans
 
 
-def _events(transcript, owners, random):
+def _events(transcript, owners, random, has_subject=False):
     format = format_named(transcript.format)
-    reader = Reader(
-        format, Context(transcript.header, owners, read_sidecar(transcript, format)), lambda *skip: None
-    )
+    context = Context(transcript.header, owners, read_sidecar(transcript, format), has_subject=has_subject)
+    reader = Reader(format, context, lambda *skip: None)
     data, start = b"".join(chunks_of(transcript)), 0
     while start < len(data):
         end = start + random.randint(1, random.choice([3, 300, 30_000]))

@@ -64,7 +64,7 @@ class Spans(list):
         return tuple(sum(span.attributes.get(f"gen_ai.usage.{key}", 0) for span in self) for key in keys)
 
 
-def replay(*paths, lenient=False, **options):
+def replay(*paths, lenient=False, now=0, **options):
     """The spans of the sessions at these paths, checked for the shape that every trace must have."""
     finder = Finder()
     for path in paths:
@@ -74,7 +74,7 @@ def replay(*paths, lenient=False, **options):
     spans = Spans()
     spans.skips = Skips()
     for session in sessions:
-        reader = SessionReader(session, lenient, skips=spans.skips)
+        reader = SessionReader(session, lenient, skips=spans.skips, now=now)
         spans += [span for _, settled in reader.spans(Options(**options)) for span in settled]
     check_shape(spans)
     return spans

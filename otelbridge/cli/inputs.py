@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import os
+import re
 import shutil
 import tempfile
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,16 +18,45 @@ import click
 
 from otelbridge.cli.flags import stacked
 from otelbridge.cli.terminal import complain
+from otelbridge.errors import OtelbridgeError
 from otelbridge.words import counted
 
 if TYPE_CHECKING:
     from otelbridge.sources.reading import Skips
-    from otelbridge.sources.sessions import Session
+    from otelbridge.sources.sessions import Finder, Session
+    from otelbridge.sources.transcripts import Transcript
 
 SAMPLE = Path(__file__).parent.parent / "sample"
 
+_ALIASES = {"claude": "claude-code", "gemini-cli": "gemini"}
+_SECONDS = {"m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+
+
+def _moment(context: click.Context, parameter: click.Parameter, value: str | None) -> int:
+    if value is None:
+        return 0
+    if ago := re.fullmatch(r"(\d{1,6}) ?([mhdw])", value):
+        return max(time.time_ns() - int(ago[1]) * _SECONDS[ago[2]] * 10**9, 1)
+    try:
+        return max(int(datetime.fromisoformat(value).timestamp()) * 10**9, 1)
+    except (ValueError, OverflowError, OSError):
+        raise click.BadParameter(
+            "give an age such as 90m, 12h, 7d or 2w, or a date such as 2026-03-09"
+        ) from None
+
+
 input_flags = stacked(
     click.argument("paths", nargs=-1, type=click.Path(allow_dash=True, readable=False), metavar="[PATH]..."),
+    click.option(
+        "--last", is_flag=True, help="The latest session of the agents on this machine, or in PATH."
+    ),
+    click.option("--all", "everything", is_flag=True, help="Every session of the agents on this machine."),
+    click.option(
+        "--since", metavar="WHEN", callback=_moment, help="Sessions active since 12h, 7d or 2026-03-09."
+    ),
+    click.option(
+        "--agent", "agents", metavar="NAME", multiple=True, help="Only this agent's. May be repeated."
+    ),
     click.option("--sample", is_flag=True, help="Read the sample session that comes with otelbridge."),
     click.option("--format", metavar="NAME", help="Read only this format. It is otherwise told by content."),
     click.option("--strict", is_flag=True, help="Fail if any record is skipped."),
@@ -39,6 +72,10 @@ class Inputs:
     """The values of `input_flags`."""
 
     paths: tuple[str, ...]
+    last: bool
+    everything: bool
+    since: int
+    agents: tuple[str, ...]
     sample: bool
     format: str | None
     strict: bool
@@ -52,26 +89,50 @@ class Inputs:
         from otelbridge.formats import format_named
         from otelbridge.sources.sessions import Finder
 
-        if not self.paths and not self.sample:
-            raise click.UsageError("Name a transcript or a folder, or try --sample.")
-        if self.format:
-            format_named(self.format)
-        finder = Finder(self.format)
+        if not (self.paths or self.sample or self.last or self.everything or self.since or self.agents):
+            raise click.UsageError("Name a transcript or a folder, or try --last, --all or --sample.")
+        if self.last and self.everything:
+            raise click.UsageError("Choose one of --last and --all.")
+        agents = {format_named(_ALIASES.get(name, name)).name for name in self.agents}
+        finder = Finder(self.format and format_named(self.format).name)
         with contextlib.ExitStack() as spools:
+            named = {SAMPLE: ""} if self.sample else {}
             for name in self.paths:
-                path = Path(name)
-                if name == "-" or _is_stream(path):
-                    finder.add(_spooled(name, spools), "standard input" if name == "-" else name)
+                if name == "-" or _is_stream(Path(name)):
+                    named[_spooled(name, spools)] = "standard input" if name == "-" else name
                 else:
-                    finder.add(path)
-            if self.sample:
-                finder.add(SAMPLE)
+                    named[Path(name)] = ""
+            if named and not (self.last or self.since or agents):
+                for path, name in named.items():
+                    finder.add(path, name)
+            else:
+                self._choose(finder, list(named) or _installed(agents), agents)
             sessions = finder.sessions()
             for problem in finder.problems:
                 self.report(problem)
             if not sessions:
                 raise click.exceptions.Exit(1)
             yield sessions
+
+    def _choose(self, finder: Finder, places: list[Path], agents: set[str]) -> None:
+        from otelbridge.sources.recency import active_since, latest
+        from otelbridge.sources.sessions import files_under
+
+        def wanted(path: Path) -> list[Transcript]:
+            return [found for found in finder.look_at(path) if not agents or found.format in agents]
+
+        files: list[Path] = []
+        for place in places:
+            files += [place] if place.is_file() else files_under(place, finder.problems.append)
+        if self.last or self.since:
+            chosen = list((latest if self.last else active_since)(wanted, files, self.since))
+        else:
+            chosen = [transcript for path in files for transcript in wanted(path)]
+        for transcript in chosen:
+            finder.ask_for(transcript)
+        if not chosen:
+            when = " active since then" if self.since else ""
+            finder.problems.append(f"no session{when} in {', '.join(map(str, places))}")
 
     def report(self, problem: str) -> None:
         self.problems.append(problem)
@@ -89,6 +150,19 @@ class Inputs:
                 self.report(f"{summary}, which --strict does not allow")
             else:
                 complain(summary)
+
+
+def _installed(agents: set[str]) -> list[Path]:
+    from otelbridge.sources.homes import agent_folders
+
+    folders = agent_folders(os.environ, Path.home(), Path.cwd())
+    places = [place for name, found in folders.items() if not agents or name in agents for place in found]
+    if not places:
+        whose = " or ".join(sorted(agents)) or "any agent"
+        raise OtelbridgeError(
+            f"found no sessions of {whose} on this machine; name a transcript, or try --sample"
+        )
+    return places
 
 
 def _is_stream(path: Path) -> bool:

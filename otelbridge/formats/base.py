@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import PurePath
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import msgspec
 
@@ -24,6 +24,15 @@ class Refused(OtelbridgeError):
     """Reading on would give a wrong session, so the whole transcript is refused."""
 
 
+class Reference(NamedTuple):
+    """Another transcript that this one names, by its header id or by a path."""
+
+    # "child": a sub-agent. "sequel": more of this transcript. "subject": the session that this one describes.
+    role: Literal["child", "sequel", "subject"]
+    id: str
+    path: str = ""
+
+
 @dataclass(frozen=True, slots=True)
 class Header:
     """Who a transcript is, as its first records and its name tell."""
@@ -34,6 +43,7 @@ class Header:
     lineage: str = ""  # equal in transcripts that open with the same history but do not name each other
     created: int = 0  # orders a lineage: the earliest is the original
     cwd: str = ""
+    references: tuple[Reference, ...] = ()
 
 
 @dataclass(slots=True)
@@ -46,6 +56,7 @@ class Context:
     owners: dict[str, str] = field(default_factory=dict)
     sidecar: Json = field(default_factory=dict)
     lenient: bool = False  # go on where the format says to refuse
+    has_subject: bool = False  # the session that this transcript describes is read with it
 
     def owns(self, identity: str) -> bool:
         """False for history that was copied here from another transcript."""
@@ -97,6 +108,8 @@ class Format:
     sidecar: Callable[[PurePath], str] = lambda path: ""
     # For a format whose files may mix several transcripts: which one a record belongs to.
     session_of: Callable[[Json], str] | None = None
+    # With `session_of`, where sub-agents do not name their parents: the child that a record names.
+    child_of: Callable[[Json], str] = lambda record: ""
     database: Database | None = None
 
 

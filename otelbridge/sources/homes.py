@@ -6,10 +6,13 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 
-def agent_folders(environ: Mapping[str, str], home: Path) -> dict[str, list[Path]]:
-    """By format name, the folders or files that exist. An agent's variable moves its folder."""
+def agent_folders(environ: Mapping[str, str], home: Path, cwd: Path | None = None) -> dict[str, list[Path]]:
+    """By format name, the folders or files that exist. An agent's variable moves its folder.
+
+    With `cwd`, also those that Treeship and Atomic keep in the project around it.
+    """
     found: dict[str, list[Path]] = {}
-    for name, place in _places(environ, home):
+    for name, place in (*_places(environ, home), *(_project_places(cwd) if cwd else ())):
         if place.exists() and place not in found.get(name, []):
             found.setdefault(name, []).append(place)
     return found
@@ -24,3 +27,11 @@ def _places(environ: Mapping[str, str], home: Path) -> Iterator[tuple[str, Path]
     codex = moved("CODEX_HOME", home / ".codex")
     yield "codex", codex / "sessions"
     yield "codex", codex / "archived_sessions"
+    yield "gemini", moved("GEMINI_CLI_HOME", home) / ".gemini" / "tmp"
+
+
+def _project_places(cwd: Path) -> Iterator[tuple[str, Path]]:
+    for name in ("treeship", "atomic"):
+        places = (folder / f".{name}" / "sessions" for folder in (cwd, *cwd.parents))
+        if nearest := next((place for place in places if place.is_dir()), None):
+            yield name, nearest

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -21,6 +22,7 @@ from otelbridge.spans.options import Options
 from otelbridge.spans.span import Span
 
 _EXAMPLES = 20
+_STALE_AFTER = 30 * 60 * 1_000_000_000
 
 
 @dataclass
@@ -48,6 +50,7 @@ class SessionReader:
     lenient: bool = False
     on_progress: Callable[[int], None] | None = None  # told the size of each chunk read
     skips: Skips = field(default_factory=Skips)
+    now: int = field(default_factory=time.time_ns)
 
     def events(self) -> Iterator[list[Event]]:
         owners: dict[str, str] = {}
@@ -57,6 +60,8 @@ class SessionReader:
                     pass
             except OtelbridgeError:
                 continue  # the fork then keeps what could not be found in it
+        for note in self.session.notes:
+            yield from self._read([note], {}, self.skips, None)
         for _, copies in groupby(self.session.transcripts, key=lambda transcript: transcript.header.id):
             yield from self._read(list(copies), owners, self.skips, self.on_progress)
 
@@ -68,7 +73,10 @@ class SessionReader:
         for events in self.events():
             if spans := assembler.feed(events):
                 yield assembler.agent_name, spans
-        yield assembler.agent_name, assembler.finish()
+        spans = assembler.finish()
+        if spans and _is_stale(spans[-1], self.now):
+            spans[-1].attributes["otelbridge.session.stale"] = True
+        yield assembler.agent_name, spans
 
     def _read(
         self,
@@ -81,6 +89,7 @@ class SessionReader:
         transcript = copies[0]
         format = format_named(transcript.format)
         context = Context(transcript.header, owners, read_sidecar(transcript, format), self.lenient)
+        context.has_subject = transcript in self.session.notes
         reader = Reader(format, context, lambda line, cause: skips.add(transcript.name, line, cause))
         for transcript in copies:
             reader.line = 0
@@ -95,6 +104,15 @@ class SessionReader:
                 yield reader.finish()
             except (Refused, Unreadable) as error:
                 raise OtelbridgeError(f"{transcript.name}: {error}") from None
+
+
+def _is_stale(root: Span, now: int) -> bool:
+    """Long silent, though it was at work, or though its source would have recorded an end."""
+    phase = root.attributes["otelbridge.session.phase"]
+    expects_more = phase == "active" or (
+        phase == "idle" and "otelbridge.session.last_interaction" in root.attributes
+    )
+    return expects_more and now - root.end > _STALE_AFTER
 
 
 @lru_cache(maxsize=1024)

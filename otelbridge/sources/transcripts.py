@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path, PurePath
 from typing import NamedTuple
@@ -11,7 +12,7 @@ from typing import NamedTuple
 import msgspec
 
 from otelbridge.formats import all_formats, detect, format_named
-from otelbridge.formats.base import Format, Header, Json
+from otelbridge.formats.base import Format, Header, Json, Reference
 from otelbridge.formats.loose import as_object
 from otelbridge.formats.reader import MAX_LINE_BYTES
 from otelbridge.formats.repair import repair
@@ -64,8 +65,7 @@ def recognise(path: Path, only: str | None = None, name: str = "") -> list[Trans
         found = recognise_bytes(chain([head], chunks), label, only)
     if found is None:
         return []
-    whole = Transcript(path, found[0].name, found[1], size, name)
-    return _in_mixed_file(whole, found[0].session_of, label) if found[0].session_of else [whole]
+    return _in_mixed_file(Transcript(path, found[0].name, found[1], size, name), found[0], label)
 
 
 def chunks_of(transcript: Transcript) -> Iterator[bytes]:
@@ -105,28 +105,37 @@ def _in_database(path: Path, only: str | None, label: PurePath, name: str, size:
     return []
 
 
-def _in_mixed_file(whole: Transcript, session_of: Callable[[Json], str], label: PurePath) -> list[Transcript]:
+def _in_mixed_file(whole: Transcript, format: Format, label: PurePath) -> list[Transcript]:
+    if format.session_of is None:
+        return [whole]
     stretches: dict[str, list[Stretch]] = {}
-    key, start = whole.header.id, 0
+    children: dict[str, list[Reference]] = {}
+    keys, start = [whole.header.id], 0
     for number, line in enumerate(_lines(read_chunks(whole.path)), 1):
         end = start + len(line) + 1
-        # A damaged line stays with the line before it.
-        keys = [found for record in _records(iter([line])) if (found := session_of(record))] or [key]
-        for key in dict.fromkeys(keys):
+        records = {key: record for record in _records(iter([line])) if (key := format.session_of(record))}
+        keys = list(records) or keys[-1:]  # a damaged line stays with the line before it
+        for key in keys:
             own = stretches.setdefault(key, [])
             if own and own[-1].end == start and end - own[-1].start <= CHUNK_BYTES:
                 own[-1] = own[-1]._replace(end=end)
             else:
                 own.append(Stretch(number, start, end))
+            if child := records and format.child_of(records[key]):
+                children.setdefault(key, []).append(Reference("child", child))
         start = end
-    if len(stretches) == 1:
-        return [whole]
-    parts = [
-        whole._replace(stretches=tuple(own), size=sum(s.end - s.start for s in own))
-        for own in stretches.values()
-    ]
-    headed = ((part, recognise_bytes(chunks_of(part), label, whole.format)) for part in parts)
-    return [part._replace(header=hit[1]) for part, hit in headed if hit]
+    found = []
+    for key, own in stretches.items():
+        part = whole
+        if len(stretches) > 1:
+            part = whole._replace(
+                stretches=tuple(own), size=sum(stretch.end - stretch.start for stretch in own)
+            )
+        if hit := recognise_bytes(chunks_of(part), label, whole.format):
+            found.append(
+                part._replace(header=replace(hit[1], id=key, references=tuple(children.get(key, ()))))
+            )
+    return found
 
 
 def recognise_bytes(
