@@ -13,6 +13,7 @@ from otelbridge.formats.claude_code.parser import NAME, ClaudeCodeParser
 from otelbridge.formats.loose import as_object, as_text
 
 _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_PARTIAL_HEADS = (8, 64)  # detection is given this many records first, and more if it does not answer
 
 
 def _detect(records: Sequence[Json], path: PurePath) -> Header | None:
@@ -28,8 +29,14 @@ def _detect(records: Sequence[Json], path: PurePath) -> Header | None:
     first, name = messages[0], _stem(path)
     stamps = Counter(as_text(record.get("sessionId")) for record in records)
     del stamps[""]
-    created = next(filter(None, (parse_time(record.get("timestamp")) for record in records)), 0)
+    # A call's marker may be written ahead of the prompt that led to it.
+    times = (
+        parse_time(record.get("timestamp")) for record in records if record.get("type") != "call-started"
+    )
+    created = next(filter(None, times), 0)
     cwd = as_text(first.get("cwd"))
+    if first.get("agentId") == "model-calls":  # a log of side requests, without their responses
+        return None
     if first.get("isSidechain") and (name.startswith("agent-") or first.get("agentId")):
         agent = as_text(first.get("agentId")) or name.removeprefix("agent-")
         folder = next(
@@ -39,7 +46,18 @@ def _detect(records: Sequence[Json], path: PurePath) -> Header | None:
         return Header(agent, _session_id(stamps, folder), created=created, cwd=cwd)
     session_id = _session_id(stamps, name)
     original = as_text(as_object(first.get("forkedFrom")).get("sessionId"))
+    responses = [record for record in messages if record["type"] == "assistant"]
+    if not original and responses:
+        original = _copied_from(responses, session_id)
+    elif not original and "turnOrigin" in first and len(records) in _PARTIAL_HEADS:
+        return None  # only a response tells whether this is a fork
     return Header(session_id, "", original, as_text(first.get("uuid")), created, cwd)
+
+
+def _copied_from(responses: Sequence[Json], session_id: str) -> str:
+    """A response that `--fork-session` copied names the session that asked for it."""
+    askers = (as_text(response.get("requestSessionId")) for response in reversed(responses))
+    return next((asker for asker in askers if asker not in ("", session_id)), "")
 
 
 def _session_id(stamps: Counter[str], name: str) -> str:

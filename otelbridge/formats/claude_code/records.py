@@ -8,12 +8,14 @@ from msgspec import Raw, Struct
 
 from otelbridge.formats.loose import Count
 
+CONVERSATION = frozenset(("assistant", "user", "system", "attachment"))
 # Bookkeeping, and progress, which repeats what other records hold.
 PASSED_OVER = frozenset(
     """
-    agent-color agent-name agent-setting ai-title attribution-snapshot bridge-session content-replacement
-    custom-title file-history-snapshot last-prompt mode permission-mode pr-link progress summary tag
-    task-summary worktree-state
+    agent-color agent-name agent-setting ai-title api-request-blob api-request-route api-request-shape
+    atis-latch attribution-snapshot bridge-session call-started content-replacement cost-state custom-title
+    file-history-delta file-history-snapshot fork-context-ref last-prompt mode permission-mode pr-link
+    progress summary tag task-summary tools-used worktree-state
     """.split()  # noqa: SIM905
 )
 
@@ -38,12 +40,17 @@ class CacheCreation(Struct, gc=False):
     ephemeral_1h_input_tokens: Count | None = None
 
 
+class OutputDetails(Struct, gc=False):
+    thinking_tokens: Count | None = None
+
+
 class Tokens(Struct, gc=False):
     input_tokens: Count | None = None
     output_tokens: Count | None = None
     cache_read_input_tokens: Count | None = None
     cache_creation_input_tokens: Count | None = None
     cache_creation: CacheCreation | None = None
+    output_tokens_details: OutputDetails | None = None
 
 
 class Message(Struct, gc=False):
@@ -79,14 +86,23 @@ class Attachment(Struct, rename="camel", gc=False):
     origin: Any = None
 
 
+class Decision(Struct, gc=False):
+    decision: Any = None
+
+
 class Record(Struct, rename="camel", gc=False):
     type: str = ""
     subtype: str | None = None
     uuid: str | None = None
     parent_uuid: str | None = None
+    session_id: Raw = Raw()
+    id: Any = None
     timestamp: Any = None
     agent_id: str | None = None
     request_id: str | None = None
+    request_ref: Any = None
+    request_session_id: Any = None
+    requested_model: Any = None
     cwd: str | None = None
     version: Any = None
     git_branch: str | None = None
@@ -96,11 +112,16 @@ class Record(Struct, rename="camel", gc=False):
     is_api_error_message: bool | None = None
     forked_from: Any = None
     origin: Any = None
+    turn_origin: Any = None
     message: Message | str | None = None
     tool_use_result: Outcome | str | list[Raw] | float | bool | None = None
+    tool_call_ended: Any = None
+    tool_denial_kind: Any = None
+    permission_decision: Decision | str | None = None
     attachment: Attachment | None = None
     content: Any = None
     error: Any = None
+    api_error_type: Any = None
     cause: Any = None
     retry_attempt: Any = None
     retry_in_ms: Any = None

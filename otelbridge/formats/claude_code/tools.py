@@ -9,10 +9,9 @@ from otelbridge.digests import digest
 from otelbridge.effects.network import connection_of
 from otelbridge.events import Action, BackgroundEnded, Effect, ToolCalled, ToolReturned, Touch
 from otelbridge.formats.base import Json
-from otelbridge.formats.claude_code.records import Block, Outcome
+from otelbridge.formats.claude_code.records import Block, Decision, Outcome, Record
 from otelbridge.formats.loose import as_int, as_object, as_text, first_text, json_text, mcp_server_of
 
-SPAWNING = frozenset(("Task", "Agent"))
 _KILLING = frozenset(("KillBash", "KillShell", "TaskStop"))
 WATCHING = _KILLING | {"BashOutput", "TaskOutput"}
 NO_OUTCOME = Outcome()
@@ -26,6 +25,12 @@ _TOUCHES: dict[str, Touch] = {
 _FILE_ACTIONS: dict[Touch, Action] = {"read": "read", "edit": "written"}
 _ASKING = frozenset(("AskUserQuestion", "ExitPlanMode"))
 _EXIT_CODE = re.compile(r"(?:Error: )?Exit code (-?\d{1,10})\b")
+_BACKGROUND = re.compile(r"Command [^\n]{0,80}?background(?:ed by user)? (?:with |\()ID: (\w+)")
+_ENDINGS = {
+    "stopped_during_run": "interrupted",
+    "stopped_before_run": "denied",
+    "target_unavailable": "invalid",
+}
 _ERROR_TYPES = re.compile(
     r"(?P<denied>The user doesn't want to|User rejected|Permission (?:to use|for this)"
     r"|Claude requested permissions|This command requires approval|PreToolUse:|Hook PreToolUse)"
@@ -83,12 +88,23 @@ def returned(block: Block, call: Block | None, outcome: Outcome, time: int, agen
     elif outcome.background_task_id:
         result.background_id = as_text(outcome.background_task_id)
     elif call and _TOUCHES.get(call.name or "") == "shell":
+        if outcome is NO_OUTCOME and (running := _BACKGROUND.match(output)):  # as in a sub-agent's file
+            result.background_id = running[1]
         # An exit code that Claude Code finds harmless, such as grep's 1, is explained and not given.
-        if outcome.stdout and not outcome.interrupted and not outcome.return_code_interpretation:
+        elif outcome.stdout and not outcome.interrupted and not outcome.return_code_interpretation:
             result.exit_code = 0
     elif call and (outcome.file or outcome.original_file):
         result.effects = tuple(_digested(call.name, as_object(call.input), outcome))
     return result
+
+
+def stated_error(record: Record) -> str:
+    """Newer versions say why a call failed. A command that was stopped is worded as if it had been denied."""
+    if ending := _ENDINGS.get(as_text(record.tool_call_ended)):
+        return ending
+    permission = record.permission_decision
+    rejected = isinstance(permission, Decision) and permission.decision == "reject"
+    return "denied" if rejected or record.tool_denial_kind else ""
 
 
 def background_ends(call: Block, outcome: Outcome, time: int, agent: str) -> Iterator[BackgroundEnded]:

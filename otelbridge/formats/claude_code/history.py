@@ -1,0 +1,57 @@
+"""Which records of a transcript are new: neither repeated nor copied from another."""
+
+from __future__ import annotations
+
+from otelbridge.formats.base import Context
+from otelbridge.formats.claude_code.records import Message, Record
+
+
+class Repeats:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._seen: set[int] = set()
+
+    def is_new(self, record: Record, message: Message | None) -> bool:
+        if record.forked_from:
+            return False
+        # A copy of a response may have a new uuid, but keeps the message's id.
+        identity = (message and message.id) or record.uuid
+        if not identity:
+            return True
+        output = message and message.usage and message.usage.output_tokens
+        key = hash((record.uuid or repr(message), identity, output))
+        if key in self._seen:
+            return False
+        self._seen.add(key)
+        return self._context.owns(identity)
+
+
+class ForkOpening:
+    """A fork marks the responses that it copied but not the prompts, so a prompt waits for its response."""
+
+    def __init__(self, session_id: str) -> None:
+        self.is_over = False
+        self._session_id = session_id
+        self._held: list[Record] = []
+
+    def pass_on(self, record: Record) -> list[Record]:
+        """The records that are now known to be the fork's own."""
+        if record.type != "assistant":
+            if self._held or record.type == "api-request" or _is_input(record):
+                self._held.append(record)
+            return []
+        if record.forked_from or record.request_session_id not in (None, self._session_id):
+            self._held.clear()
+            return []
+        return [*self.end(), record]
+
+    def end(self) -> list[Record]:
+        held, self._held, self.is_over = self._held, [], True
+        return held
+
+
+def _is_input(record: Record) -> bool:
+    if record.type != "user" or not isinstance(record.message, Message):
+        return False
+    content = record.message.content
+    return not isinstance(content, list) or all(block.type != "tool_result" for block in content)
