@@ -41,6 +41,7 @@ class DeliveryError(OtelbridgeError):
         super().__init__(message)
         self.fault = fault
         self.retry_after = retry_after  # seconds, where the receiver named them
+        self.may_pass = False  # refused for a fault of the receiver's own, such as HTTP 500
         self.receipt = Receipt(0)
         self.unsent: tuple[Batch, ...] = ()
 

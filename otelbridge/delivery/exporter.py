@@ -88,6 +88,7 @@ class _NetworkExporter(Exporter):
         except Failure as failure:
             error = DeliveryError(self._explain(failure), failure.fault, failure.retry_after)
             error.receipt, error.unsent = receipt, tuple(reversed(pending))
+            error.may_pass = failure.may_pass
             raise error from None
         return receipt
 

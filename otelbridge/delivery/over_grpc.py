@@ -115,7 +115,8 @@ class GrpcTransport:
                 return TooLarge()
             if delay is not None:
                 return Failure(cause, Fault.RETRYABLE, retry_after=delay)
-        return Failure(cause, *_FAULTS.get(code, (Fault.REFUSED, "")), retry_after=delay)
+        may_pass = code in (StatusCode.INTERNAL, StatusCode.UNKNOWN, StatusCode.RESOURCE_EXHAUSTED)
+        return Failure(cause, *_FAULTS.get(code, (Fault.REFUSED, "")), retry_after=delay, may_pass=may_pass)
 
 
 def _credentials(destination: Destination) -> grpc.ChannelCredentials:

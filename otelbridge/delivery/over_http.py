@@ -110,7 +110,7 @@ class HttpTransport:
             return Failure(cause, Fault.ENDPOINT, "try another --protocol")
         if status in (404, 405, 501):
             return Failure(cause, Fault.ENDPOINT, self._path_hint())
-        return Failure(cause, Fault.REFUSED)
+        return Failure(cause, Fault.REFUSED, may_pass=status >= 500 or status == 408)
 
     def _path_hint(self) -> str:
         if self._destination.path.endswith(TRACES_PATH * 2):

@@ -26,12 +26,14 @@ class Failure(Exception):
         hint: str = "",
         retry_after: float | None = None,
         answered: bool = True,
+        may_pass: bool = False,
     ) -> None:
         self.cause = cause
         self.fault = fault
         self.hint = hint
         self.retry_after = retry_after
         self.answered = answered
+        self.may_pass = may_pass
 
 
 class TooLarge(Exception):
