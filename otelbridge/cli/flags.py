@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import click
 
-from otelbridge.errors import SettingError
-
-if TYPE_CHECKING:
-    from otelbridge.spans.prices import Prices
+from otelbridge.places import default_state_dir
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+_SETTINGS = ("config", "endpoint", "protocol", "headers", "content", "trace_per", "prices")
 
 
 def stacked(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
@@ -53,27 +53,32 @@ trace_per_flag = click.option(
     type=click.Choice(["session", "turn"]),
     help="One trace for each session (the default), or for each turn.",
 )
+state_dir_flag = click.option(
+    "--state-dir",
+    type=click.Path(path_type=Path),
+    default=default_state_dir,
+    metavar="DIR",
+    help="Where the outbox is kept. Default: ~/.local/state/otelbridge.",
+)
 
 
-def read_prices(path: Path | None) -> Prices:
-    import msgspec
+def with_settings(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Adds --config, and gives the command one `settings` in place of the setting flags that it has.
 
-    from otelbridge.spans.prices import Prices, Rates
+    Put it nearest to the function.
+    """
 
-    if path is None:
-        return Prices()
-    try:
-        text = path.read_text("utf-8-sig")
-        decode = msgspec.json.decode if text.lstrip().startswith("{") else msgspec.toml.decode
-        table = msgspec.convert(decode(text), dict[str, Any])
-    except OSError as error:
-        raise SettingError(f"{path}: {error.strerror}") from None
-    except ValueError as error:
-        raise SettingError(f"{path}: {error}") from None
-    own = {}
-    for model, rates in table.items():
-        try:
-            own[model] = msgspec.convert(rates, Rates)
-        except msgspec.ValidationError as error:
-            raise SettingError(f"{path}: the prices of {model!r}: {error}") from None
-    return Prices(own)
+    @click.option(
+        "--config",
+        type=click.Path(path_type=Path, readable=False),
+        metavar="FILE",
+        help="Default: ~/.config/otelbridge/config.toml.",
+    )
+    @functools.wraps(command)
+    def run(**values: Any) -> Any:
+        from otelbridge.config import Settings
+
+        flags = {name: values.pop(name) for name in _SETTINGS if name in values}
+        return command(settings=Settings(**flags), **values)
+
+    return run

@@ -6,23 +6,25 @@ import os
 import sys
 import time
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from otelbridge.cli.flags import content_flag, destination_flags, prices_flag, read_prices, trace_per_flag
+from otelbridge.cli.flags import content_flag, destination_flags, prices_flag, trace_per_flag, with_settings
 from otelbridge.cli.inputs import Inputs, input_flags
 from otelbridge.cli.terminal import complain, progress_bar, say
 from otelbridge.errors import OtelbridgeError, SettingError
 from otelbridge.words import counted, usage_summary
 
 if TYPE_CHECKING:
+    from otelbridge.config import Settings
     from otelbridge.delivery.batch import Batch
     from otelbridge.delivery.exporter import Exporter, Receipt
     from otelbridge.replay import Outcome, Progress, Replayer
     from otelbridge.sources.sessions import Session
-    from otelbridge.spans.options import Content, Options, TracePer
+    from otelbridge.spans.options import Options
 
 _DRAWN_WHOLE = 3  # of more sessions than this, only the roots are drawn
 _LARGE_TRACE_SPANS, _LARGE_TRACE_BYTES = 10_000, 5_000_000  # for Jaeger's page, and Tempo's default limit
@@ -50,17 +52,9 @@ Examples:
     "--shift-to-now", is_flag=True, help="Move times so that each session ends now. Implies --new-ids."
 )
 @click.option("--new-ids", is_flag=True, help="Use fresh ids, so as not to mix with an earlier replay.")
+@with_settings
 def replay(
-    endpoint: str | None,
-    protocol: str | None,
-    headers: tuple[str, ...],
-    output: str | None,
-    content: Content | None,
-    prices: Path | None,
-    trace_per: TracePer | None,
-    shift_to_now: bool,
-    new_ids: bool,
-    **input_values: Any,
+    settings: Settings, output: str | None, shift_to_now: bool, new_ids: bool, **input_values: Any
 ) -> None:
     """Turn recorded sessions into traces.
 
@@ -68,33 +62,44 @@ def replay(
     sub-agents. With no destination, spans go to localhost if a receiver listens there, and are otherwise
     drawn in the terminal.
     """
-    from otelbridge.delivery.exporter import open_exporter, open_file
-    from otelbridge.delivery.settings import is_listening, resolve_destination, resource_attributes
+    from otelbridge.delivery.exporter import open_file
+    from otelbridge.delivery.settings import is_listening
     from otelbridge.replay import Replayer
-    from otelbridge.spans.options import Options
 
-    if output and (endpoint or protocol or headers):
+    if output and (settings.endpoint or settings.protocol or settings.headers):
         raise click.UsageError(
             "--output writes instead of sending, so it takes no --endpoint, --protocol or --header."
         )
     inputs = Inputs(**input_values)
     salt = os.urandom(8).hex() if new_ids or shift_to_now else ""
-    options = Options(content or "commands", trace_per or "session", salt, read_prices(prices))
+    options = replace(settings.options, salt=salt)
     end_at = time.time_ns() // 1000 * 1000 if shift_to_now else 0
-    replayer = Replayer(options, resource_attributes(os.environ), inputs.lenient, end_at)
-    destination = None if output else resolve_destination(endpoint, protocol, headers, os.environ)
-    with inputs.sessions() as sessions:
+    replayer = Replayer(options, settings.resource, inputs.lenient, end_at)
+    destination = None if output else settings.destination
+    with inputs.sessions() as found:
+        sessions = _allowed(found, settings)
         if destination is None:
             _protect_transcripts(output or "", sessions)
             _export(inputs, sessions, replayer, lambda: open_file(output or ""), "Wrote")
         elif destination.given or is_listening(destination):
-            _export(inputs, sessions, replayer, lambda: open_exporter(destination), "Sent")
+            _export(inputs, sessions, replayer, settings.open_exporter, "Sent")
         else:
             _draw(inputs, sessions, options)
             say(f"Nothing listens at {destination}, so nothing was sent.")
             say("Next: start Jaeger and run this again, or add --endpoint URL or --output FILE.")
     if inputs.problems:
         sys.exit(1)
+
+
+def _allowed(found: list[Session], settings: Settings) -> list[Session]:
+    sessions = list(filter(settings.projects.allows, found))
+    if len(sessions) < len(found):
+        complain(
+            f"{counted(len(found) - len(sessions), 'session')} left out by the projects in {settings.path}"
+        )
+    if not sessions:
+        raise click.exceptions.Exit(1)
+    return sessions
 
 
 def _protect_transcripts(output: str, sessions: list[Session]) -> None:

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Sequence
+
 from otelbridge.redaction import Redactor
 
 NAME_LIMIT = 200
@@ -42,3 +45,17 @@ class Cleaned(dict[str, str]):
                 self.clear()
             self[text] = cleaned
         return cleaned
+
+
+class HomeRelative(Redactor):
+    """Also writes `home`, and any folder that looks like someone's home, as `~`."""
+
+    def __init__(self, extra_patterns: Sequence[str], home: str) -> None:
+        super().__init__(extra_patterns)
+        homes = [r"(?:/home|/Users)/[\w.@-]+", r"[A-Za-z]:(?:\\{1,2}|/)Users(?:\\{1,2}|/)[\w.@-]+"]
+        if home := home.rstrip("/\\"):
+            homes.insert(0, re.escape(home) + r"(?![\w.@-])")
+        self._homes = re.compile(rf"(?:(?<![\w.~-])|(?<=\\n))(?:{'|'.join(homes)})")
+
+    def redact(self, text: str) -> str:
+        return self._homes.sub("~", super().redact(text))

@@ -1,0 +1,277 @@
+"""The configuration file, and the settings that result: flags beat variables, which beat the file."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal, get_args
+from urllib.parse import quote
+
+import msgspec
+from msgspec import Meta, Struct
+
+from otelbridge.delivery.settings import TRACES_PATH, Destination, resolve_destination, resource_attributes
+from otelbridge.errors import SettingError
+from otelbridge.places import default_config_file
+from otelbridge.projects import Projects
+from otelbridge.redaction import Redactor
+from otelbridge.spans.options import Content, Options, TracePer
+from otelbridge.spans.prices import Prices, Rates
+from otelbridge.spans.text import HomeRelative
+
+if TYPE_CHECKING:
+    from otelbridge.delivery.exporter import Exporter, Retry
+
+_Seconds = Annotated[float, Meta(ge=0, le=1e9)]
+_Folder = Annotated[str, Meta(pattern=r"^([/\\~*]|[A-Za-z]:)")]
+_MAX_FILE_BYTES = 1024 * 1024
+
+
+class ConfigFile(Struct, forbid_unknown_fields=True):
+    """docs/configuration.md describes each key. An unknown one is refused: it may be a misspelt `exclude`."""
+
+    version: Literal[1] = 1
+
+    endpoint: str = ""
+    protocol: str = ""
+    headers: dict[str, str] = {}
+    headers_command: list[str] = []
+    headers_lifetime: _Seconds = 900
+    compression: str = ""
+    timeout: _Seconds | None = None
+    insecure: bool | None = None
+    certificate: str = ""
+    client_certificate: str = ""
+    client_key: str = ""
+
+    content: Content | None = None
+    trace_per: TracePer | None = None
+    prices: str = ""
+    include: list[_Folder] = []
+    exclude: list[_Folder] = []
+    redact: list[str] = []
+    home_relative_paths: bool = False
+    identify_user: bool = False
+    resource: dict[str, str] = {}
+
+    stale_after: _Seconds = 600
+    outbox_mib: Annotated[float, Meta(gt=0, le=1e9)] = 256
+
+
+@dataclass
+class Settings:
+    """Fields are the flags. Each property is resolved when first used, and may raise `SettingError`."""
+
+    config: Path | None = None
+    endpoint: str | None = None
+    protocol: str | None = None
+    headers: Sequence[str] = field(default=(), repr=False)
+    content: Content | None = None
+    trace_per: TracePer | None = None
+    prices: Path | None = None
+    environ: Mapping[str, str] = field(default_factory=lambda: os.environ, repr=False)
+
+    @property
+    def path(self) -> Path:
+        return Path(self.config or self.environ.get("OTELBRIDGE_CONFIG") or default_config_file()).absolute()
+
+    @cached_property
+    def file(self) -> ConfigFile:
+        """A file that was named must exist."""
+        named = self.config or self.environ.get("OTELBRIDGE_CONFIG")
+        return parse_config(read_text(self.path, missing_ok=not named), self.path)
+
+    @cached_property
+    def destination(self) -> Destination:
+        return self._destination(())
+
+    @cached_property
+    def options(self) -> Options:
+        file = self.file
+        try:
+            redactor = (
+                HomeRelative(file.redact, str(Path.home()))
+                if file.home_relative_paths
+                else Redactor(file.redact)
+            )
+        except SettingError as error:
+            raise SettingError(f"{self.path}: {error}") from None
+        prices = read_prices(self.prices or (self._beside(file.prices) if file.prices else None))
+        return Options(self.choice("content")[0], self.choice("trace_per")[0], "", prices, redactor)
+
+    @cached_property
+    def resource(self) -> dict[str, str]:
+        identity = _identity() if self.file.identify_user else {}
+        return identity | self.file.resource | resource_attributes(self.environ)
+
+    @cached_property
+    def projects(self) -> Projects:
+        return Projects(self.file.include, self.file.exclude)
+
+    @property
+    def outbox_bytes(self) -> int:
+        return round(self.file.outbox_mib * 1024 * 1024)
+
+    @property
+    def headers_command(self) -> list[str]:
+        command = self.file.headers_command if self._file_applies else []
+        return [os.path.expanduser(word) for word in command]  # noqa: PTH111
+
+    def choice(self, name: Literal["content", "trace_per"]) -> tuple[Any, str]:
+        """A setting's value, and where it came from."""
+        kind, default = (Content, "commands") if name == "content" else (TracePer, "session")
+        variable = f"OTELBRIDGE_{name.upper()}"
+        layers = (
+            (getattr(self, name), f"--{name.replace('_', '-')}"),
+            (self.environ.get(variable, "").strip().lower(), variable),
+            (getattr(self.file, name), "the configuration file"),
+        )
+        value, source = next((layer for layer in layers if layer[0]), (default, "default"))
+        if value not in get_args(kind):
+            raise SettingError(f"{source}: expected one of {', '.join(get_args(kind))}, not {value!r}")
+        return value, source
+
+    def open_exporter(self, retry: Retry | None = None) -> Exporter:
+        """An exporter for `destination`, which refreshes its credentials if the file says how."""
+        from otelbridge.delivery.exporter import Retry, open_exporter
+
+        patience = retry or Retry()
+        exporter = open_exporter(self.destination, patience)
+        if not self.headers_command:
+            return exporter
+        from otelbridge.delivery.credentials import RefreshingExporter
+
+        exporter.close()
+        return RefreshingExporter(
+            str(self.destination),
+            self.headers_command,
+            self.file.headers_lifetime,
+            lambda headers: open_exporter(self._destination(headers), patience),
+        )
+
+    def _destination(self, fresh_headers: Sequence[str]) -> Destination:
+        variables = self._as_variables() if self._file_applies else {}
+        headers = [*fresh_headers, *self.headers]
+        try:
+            return resolve_destination(self.endpoint, self.protocol, headers, self.environ, variables)
+        except SettingError as error:
+            message = re.sub(
+                r"OTEL_\w+?_OTLP_(?:TRACES_)?(\w+) in the configuration file", self._key, str(error)
+            )
+            raise SettingError(message) from None
+
+    def _key(self, variable: re.Match[str]) -> str:
+        return f"{self.path}: {variable[1].lower()}"
+
+    @cached_property
+    def _file_applies(self) -> bool:
+        """The file's credentials are for the file's endpoint, and never follow a flag to another."""
+        if not self.file.endpoint:
+            return True
+        try:
+            variables = self._as_variables()
+            own = resolve_destination(None, None, (), {}, variables)
+            used = resolve_destination(self.endpoint, None, (), self.environ, variables)
+        except SettingError:
+            return True  # resolving the destination will say what is wrong
+        return (own.host, own.port) == (used.host, used.port)
+
+    def _as_variables(self) -> dict[str, str]:
+        file = self.file
+        whole_url = file.endpoint.partition("?")[0].rstrip("/").endswith(TRACES_PATH)
+        values = {
+            "TRACES_ENDPOINT" if whole_url else "ENDPOINT": file.endpoint,
+            "PROTOCOL": file.protocol,
+            "HEADERS": ",".join(f"{quote(name)}={quote(value)}" for name, value in file.headers.items()),
+            "COMPRESSION": file.compression,
+            "TIMEOUT": "" if file.timeout is None else str(round(file.timeout * 1000)),
+            "INSECURE": "" if file.insecure is None else str(file.insecure),
+        }
+        for name in ("certificate", "client_certificate", "client_key"):
+            if written := getattr(file, name):
+                values[name.upper()] = str(self._beside(written))
+        return {f"OTEL_EXPORTER_OTLP_{name}": value for name, value in values.items()}
+
+    def _beside(self, written: str) -> Path:
+        return self.path.parent / os.path.expanduser(written)  # noqa: PTH111
+
+
+def read_text(path: Path, *, missing_ok: bool = False) -> str:
+    """A small settings file, as editors save it."""
+    try:
+        with path.open("rb") as file:
+            data = file.read(_MAX_FILE_BYTES + 1)
+        if len(data) > _MAX_FILE_BYTES:
+            raise SettingError(f"{path}: over {_MAX_FILE_BYTES >> 20} MiB, which is too large for settings")
+        return data.decode("utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig")
+    except UnicodeError:
+        raise SettingError(f"{path}: not valid UTF-8") from None
+    except OSError as error:
+        if missing_ok and isinstance(error, FileNotFoundError | NotADirectoryError) and not path.is_symlink():
+            return ""
+        raise SettingError(f"{path}: {error.strerror}") from None
+
+
+def parse_config(text: str, path: Path) -> ConfigFile:
+    if not text:
+        return ConfigFile()
+    import tomllib
+    from difflib import get_close_matches
+
+    try:
+        table = tomllib.loads(text)
+        for key in table.keys() - ConfigFile.__struct_fields__:
+            near = get_close_matches(key, ConfigFile.__struct_fields__, 1)
+            raise ValueError(f"unknown setting {key!r}" + (f"; did you mean {near[0]!r}?" if near else ""))
+        for section in ("headers", "resource"):
+            if isinstance(inner := table.get(section), dict):
+                table[section] = dict(_dotted(inner))
+                for key in (inner.keys() - {"version"}).intersection(ConfigFile.__struct_fields__):
+                    raise ValueError(f"{key} stands under [{section}]; move it above the first [table]")
+        return msgspec.convert(table, ConfigFile)
+    except (ValueError, RecursionError) as error:
+        problem = re.sub(r"Expected `str` matching regex .* - at", "expected a full path - at", str(error))
+        raise SettingError(f"{path}: " + re.sub(r"(.*) - at `\$\.(.*)`", r"\2: \1", problem)) from None
+
+
+def _dotted(table: Mapping[str, object], prefix: str = "") -> list[tuple[str, object]]:
+    """TOML reads `team.name = "x"` as a table within a table."""
+    return [
+        pair
+        for key, value in table.items()
+        for pair in (
+            _dotted(value, f"{prefix}{key}.") if isinstance(value, dict) else [(prefix + key, value)]
+        )
+    ]
+
+
+def read_prices(path: Path | None) -> Prices:
+    if path is None:
+        return Prices()
+    text = read_text(path)
+    try:
+        decode = msgspec.json.decode if text.lstrip().startswith("{") else msgspec.toml.decode
+        table = msgspec.convert(decode(text), dict[str, Any])
+    except ValueError as error:
+        raise SettingError(f"{path}: {error}") from None
+    own = {}
+    for model, rates in table.items():
+        try:
+            own[model] = msgspec.convert(rates, Rates)
+        except msgspec.ValidationError as error:
+            raise SettingError(f"{path}: the prices of {model!r}: {error}") from None
+    return Prices(own)
+
+
+def _identity() -> dict[str, str]:
+    import getpass
+    import socket
+
+    try:
+        return {"host.name": socket.gethostname(), "user.name": getpass.getuser()}
+    except (OSError, KeyError):  # a container's user may have no name
+        return {"host.name": socket.gethostname()}

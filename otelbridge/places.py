@@ -1,0 +1,20 @@
+"""Where otelbridge keeps its own files. The hook imports this, so it does without pathlib."""
+
+# ruff: noqa: PTH111, PTH117, PTH118
+import os
+import sys
+
+
+def default_state_dir() -> str:
+    return os.environ.get("OTELBRIDGE_STATE_DIR") or _folder("XDG_STATE_HOME", ".local/state", "LOCALAPPDATA")
+
+
+def default_config_file() -> str:
+    return os.path.join(_folder("XDG_CONFIG_HOME", ".config", "APPDATA"), "config.toml")
+
+
+def _folder(variable: str, in_home: str, on_windows: str) -> str:
+    base = os.environ.get(variable) or (os.environ.get(on_windows, "") if sys.platform == "win32" else "")
+    if not os.path.isabs(base):
+        base = os.path.join(os.path.expanduser("~"), *in_home.split("/"))
+    return os.path.join(base, "otelbridge")
