@@ -18,6 +18,8 @@ _REGISTRY = {
     "dsh": "otelbridge.formats.dsh:FORMAT",
     "pi": "otelbridge.formats.pi:FORMAT",
     "omp": "otelbridge.formats.pi:OMP_FORMAT",
+    "gemini": "otelbridge.formats.gemini:FORMAT",
+    "opencode": "otelbridge.formats.opencode:FORMAT",
     "rightkit": "otelbridge.formats.rightkit:FORMAT",
     "atomic": "otelbridge.formats.atomic:FORMAT",
     "atif": "otelbridge.formats.atif:FORMAT",
