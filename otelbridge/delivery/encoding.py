@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache
 
 from otelbridge import __version__
 from otelbridge.delivery.batch import MAX_BATCH_BYTES, Batch
@@ -19,8 +20,8 @@ _ONE_BYTE = [bytes([number]) for number in range(128)]
 _INTERNAL, _CLIENT = 1, 3
 _SAMPLED = b"\x85\x01" + struct.pack("<I", 0x101)  # Span.flags: sampled, and the parent known to be local
 
-# Span fields 6 to 8: kind, start and end.
-_pack_kind_and_times = struct.Struct("<BBBQBQ").pack
+_pack_head = struct.Struct("2s16s2s8s").pack  # fields 1 and 2: trace id and span id
+_pack_kind_and_times = struct.Struct("<BBBQBQ").pack  # fields 6 to 8
 _pack_time = struct.Struct("<BQ").pack
 _pack_double = struct.Struct("<Bd").pack
 
@@ -62,59 +63,79 @@ class _Pairs(dict[tuple[str, Value], bytes]):
 
     def __init__(self, tag: bytes) -> None:
         self._tag = tag
-        self._keys: dict[str, bytes] = {}
+        # All that comes before a string or a count depends only on the key and the value's length.
+        self._heads: dict[tuple[str, int], bytes] = {}
 
     def __missing__(self, pair: tuple[str, Value]) -> bytes:
         key, value = pair
         if len(self) >= _REMEMBERED:
             self.clear()
-            self._keys.clear()
-        prefix = self._keys.get(key) or self._keys.setdefault(
-            key, _field(b"\x0a", key.encode(errors="replace"))
-        )
-        encoded = _field(self._tag, prefix + _field(b"\x12", _any_value(value)))
-        if len(encoded) <= _LONGEST_REMEMBERED:
+            self._heads.clear()
+        if type(value) is str:
+            tail = value.encode("utf-8", "replace")
+            shape = key, len(tail)
+        elif type(value) is int and 0 <= value < 2**63:
+            tail = _varint(value)
+            shape = key, -len(tail)
+        else:
+            encoded = self._encode(key, value)
+            return self.setdefault(pair, encoded) if len(encoded) <= _LONGEST_REMEMBERED else encoded
+        head = self._heads.get(shape)
+        if head is None:
+            whole = self._encode(key, value)
+            head = self._heads[shape] = whole[: len(whole) - len(tail)]
+        encoded = head + tail
+        if len(tail) <= _LONGEST_REMEMBERED:
             self[pair] = encoded
         return encoded
 
-    def encode(self, attributes: Mapping[str, Value]) -> bytes:
-        return b"".join(map(self.__getitem__, attributes.items()))
+    def _encode(self, key: str, value: Value) -> bytes:
+        return _field(
+            self._tag, _field(b"\x0a", key.encode(errors="replace")) + _field(b"\x12", _any_value(value))
+        )
 
 
-_span_pairs, _event_pairs, _link_pairs = _Pairs(b"\x4a"), _Pairs(b"\x1a"), _Pairs(b"\x22")
+_span_pair, _event_pair = _Pairs(b"\x4a").__getitem__, _Pairs(b"\x1a").__getitem__
+_link_pairs = _Pairs(b"\x22")
 _SCOPE = _field(b"\x0a", _field(b"\x0a", b"otelbridge") + _field(b"\x12", __version__.encode()))
+
+
+@lru_cache(maxsize=1024)
+def _text_field(tag: bytes, text: str) -> bytes:
+    return _field(tag, text.encode(errors="replace"))
 
 
 def encode_span(span: Span, shift: int = 0) -> bytes:
     """One element of ScopeSpans.spans, with its times moved by `shift`."""
+    if span.start + shift <= 0:
+        shift = 1 - span.start
     kind = _CLIENT if span.kind == "model" else _INTERNAL
     parts = [
-        b"\x0a\x10",
-        span.trace_id,
-        b"\x12\x08",
-        span.span_id,
+        _pack_head(b"\x0a\x10", span.trace_id, b"\x12\x08", span.span_id),
         span.parent_id and b"\x22\x08" + span.parent_id,
-        _field(b"\x2a", span.name.encode(errors="replace")),
-        _pack_kind_and_times(0x30, kind, 0x39, max(span.start + shift, 1), 0x41, max(span.end + shift, 2)),
-        _span_pairs.encode(span.attributes),
+        _text_field(b"\x2a", span.name),
+        _pack_kind_and_times(0x30, kind, 0x39, span.start + shift, 0x41, span.end + shift),
+        *map(_span_pair, span.attributes.items()),
     ]
     for event in span.events:
-        head = _pack_time(0x09, max(event.time + shift, 1)) + _field(b"\x12", event.name.encode())
-        parts.append(_field(b"\x5a", head + _event_pairs.encode(event.attributes)))
+        time, name = _pack_time(0x09, max(event.time + shift, 1)), _text_field(b"\x12", event.name)
+        body = b"".join([time, name, *map(_event_pair, event.attributes.items())])
+        parts += b"\x5a", _varint(len(body)), body
     for link in span.links:
-        target = b"\x0a\x10" + link.trace_id + b"\x12\x08" + link.span_id
+        target = _pack_head(b"\x0a\x10", link.trace_id, b"\x12\x08", link.span_id)
         parts.append(_field(b"\x6a", target + _link_pairs["otelbridge.link.relation", link.relation]))
     if span.error is not None:
-        parts.append(_field(b"\x7a", _field(b"\x12", span.error.encode(errors="replace")) + b"\x18\x02"))
+        parts.append(_field(b"\x7a", _text_field(b"\x12", span.error) + b"\x18\x02"))
     parts.append(_SAMPLED)
-    return _field(b"\x12", b"".join(parts))
+    body = b"".join(parts)
+    return b"\x12" + _varint(len(body)) + body
 
 
 class Batcher:
     """Gathers encoded spans that share a resource into requests."""
 
     def __init__(self, resource: Mapping[str, Value]) -> None:
-        self._resource = _field(b"\x0a", _Pairs(b"\x0a").encode(resource))
+        self._resource = _field(b"\x0a", b"".join(map(_Pairs(b"\x0a").__getitem__, resource.items())))
         self._room = MAX_BATCH_BYTES - len(self._resource) - len(_SCOPE) - 16
         self._spans: list[bytes] = []
         self._size = 0

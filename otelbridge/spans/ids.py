@@ -18,7 +18,7 @@ class Ids:
 
     def span(self, kind: str, agent: str = "", key: str = "") -> bytes:
         text = f"{self._prefix}{kind}\0{agent}\0{key}"
-        return blake2b(text.encode(errors="replace"), digest_size=8).digest()
+        return blake2b(text.encode("utf-8", "replace"), digest_size=8).digest()
 
     def supplied_trace(self, text: str) -> bytes:
         return self._kept(text, 16) or self.trace(text)
