@@ -18,9 +18,7 @@ def in_pieces(path, random, live=False):
     spans = Spans()
     for session in finder.sessions():
         start = session.transcripts[0].header.created
-        assembler = Assembler(
-            session.id, session.format, Options(), live=live, start=start, find_git_root=find_git_root
-        )
+        assembler = Assembler(session.id, session.format, Options(), start=start, find_git_root=find_git_root)
         owners = {}
         for original in session.originals:
             list(_events(original, owners, random))

@@ -12,16 +12,17 @@ from otelbridge.spans.ids import Ids
 from otelbridge.spans.lane import Background, Lane
 from otelbridge.spans.options import Options
 from otelbridge.spans.span import Attributes, Link, Span
-from otelbridge.spans.tree import Scope, Tree
+from otelbridge.spans.tree import Rooting, Scope, Tree
 
 _MAX_SOURCE_ATTRIBUTES = 64
+_BY_ITSELF = Rooting()
 
 
 class Assembler:
     """Each agent's events must come in order. Different agents' events may interleave in any way.
 
-    A replay holds turns, sub-agents and the calls that started them until `finish`, so that their times
-    and totals cover work from files that are read later. With `live` they go out as soon as they end.
+    Turns, sub-agents and the calls that started them are held until `catch_up` or `finish`, so that their
+    times and totals cover work from files that are read later.
     `find_git_root` is the driver's look at a working folder, if it has one.
     """
 
@@ -31,18 +32,17 @@ class Assembler:
         agent_name: str,
         options: Options,
         *,
-        live: bool = False,
         start: int = 0,
+        rooting: Rooting = _BY_ITSELF,
         find_git_root: Callable[[str], str | None] | None = None,
     ) -> None:
-        self._tree = Tree(session_id, options, start)
+        self._tree = Tree(session_id, options, start, rooting)
         self._salt = options.salt
-        self._live = live
         self._find_git_root = find_git_root
         self._backgrounds: dict[str, Background] = {}
         self._main = Lane(self._tree, agent_name, self._backgrounds)
         self._lanes = {"": self._main}
-        self._family = Family(self._tree, self._lanes, live=live)
+        self._family = Family(self._tree, self._lanes)
         self._open_turns: list[Scope] = []
         self._turn_ids: set[str] = set()
         self._turn_count = 0
@@ -63,6 +63,37 @@ class Assembler:
         working = main.calls or (main.scope is not None and not main.answered)
         return self._stated_phase or ("active" if working else "idle")
 
+    @property
+    def is_working(self) -> bool:
+        """Whether any agent is in the middle of something."""
+        busy = (lane.calls or not lane.answered for agent, lane in self._lanes.items() if agent)
+        return self.phase == "active" or (not self._ended and any(busy))
+
+    @property
+    def has_open_calls(self) -> bool:
+        return any(lane.calls for lane in self._lanes.values())
+
+    @property
+    def has_open_root(self) -> bool:
+        tree = self._tree
+        if not tree.root_is_open:
+            return False
+        until = tree.rooting.closed_until
+        return tree.root.span.end > until if until else bool(tree.root.span.start or self._started)
+
+    @property
+    def closed_roots(self) -> int:
+        return self._tree.closed_roots
+
+    @property
+    def trace_id(self) -> bytes:
+        return self._tree.trace_id
+
+    @property
+    def clock(self) -> int:
+        """The time of the latest event."""
+        return self._tree.clock
+
     def feed(self, events: Iterable[ev.Event]) -> list[Span]:
         """The spans that these events settle."""
         lanes = self._lanes
@@ -72,8 +103,6 @@ class Assembler:
                 work(lanes.get(event.agent) or self._add_lane(event), event)
             elif handle := self._HANDLERS.get(kind):
                 handle(self, event)
-            if self._live and self._open_turns and self._open_turns[0].over:
-                self._close_ended_turns()
         if self._tree.per_turn:
             self._family.place_known()
         return self._take()
@@ -85,20 +114,30 @@ class Assembler:
         """
         self._family.place_known()
         self._family.close_ended()
+        self._close_ended_turns()
         return self.finish() if self._ended else self._take()
 
-    def finish(self, *, timed_out: bool = False) -> list[Span]:
-        """Close everything, the root last. A live session may go on afterwards, under a further root."""
+    def finish(self, *, timed_out: bool = False, keep_calls: bool = False) -> list[Span]:
+        """Close everything, the root last. A live session may go on afterwards, under a further root.
+
+        `keep_calls` leaves tool calls open for their results: a permission prompt can wait all night.
+        """
         tree, phase = self._tree, self.phase
-        for lane in self._lanes.values():
-            lane.settle_all(timed_out=timed_out)
+        self._main.settle_last_answer()
+        for agent, lane in self._lanes.items():
+            if self._family.has_ended(agent):
+                lane.settle_response()
+            if keep_calls:
+                lane.settle_response(timed_out=timed_out)
+            else:
+                lane.settle_all(timed_out=timed_out)
         self._family.close_all(timed_out=timed_out)
         for turn in self._open_turns:
             if timed_out and not turn.over:
                 turn.span.attributes["otelbridge.timed_out"] = True
             tree.close(turn)
         self._open_turns.clear()
-        if tree.root_is_open and (tree.root.span.start or self._started):
+        if self.has_open_root:
             self._describe_root(phase, timed_out)
             tree.close(tree.root)
         return self._take()
@@ -185,6 +224,9 @@ class Assembler:
             attributes["vcs.repository.name"] = lines[key.replace("\\", "/").rstrip("/").rpartition("/")[2]]
         if timed_out:
             attributes["otelbridge.timed_out"] = True
+        if tree.closed_roots:
+            attributes["otelbridge.session.part"] = tree.closed_roots + 1
+            span.start = span.start and max(span.start, tree.rooting.closed_until)
         if not span.start or tree.guessed_times:
             span.start = span.start or tree.clock
             attributes["otelbridge.time.estimated"] = True
@@ -231,14 +273,13 @@ class Assembler:
         main = self._main
         if main.scope is None:
             return
-        if self._live:
-            main.settle_response()
-        elif not main.scope.closed:
+        if not main.scope.closed:
             # The response stays open for usage that is logged late.
             main.scope.span.end = main.last_known_time(main.scope)
         main.scope.over, main.scope = True, None
 
     def _close_ended_turns(self) -> None:
+        self._main.settle_last_answer()
         for turn in [turn for turn in self._open_turns if turn.over and not turn.open_calls]:
             self._open_turns.remove(turn)
             self._tree.close(turn)

@@ -22,10 +22,14 @@ _CLOCK_JITTER = 1_000_000_000  # a child this little outside the call that waits
 
 class _Delegation(Struct):
     scope: Scope
-    call_span: Span | None
+    call: Call | None
     name: str = ""
     background: bool = False
     claimed: bool = False
+
+    @property
+    def call_span(self) -> Span | None:
+        return self.call.span if self.call else None
 
 
 class _Child(Struct):
@@ -40,10 +44,9 @@ class _Child(Struct):
 
 
 class Family:
-    def __init__(self, tree: Tree, lanes: Mapping[str, Lane], *, live: bool) -> None:
+    def __init__(self, tree: Tree, lanes: Mapping[str, Lane]) -> None:
         self._tree = tree
         self._lanes = lanes
-        self._live = live
         self._open: dict[str, _Child] = {}
         self._unplaced: dict[str, _Child] = {}
         self._ended: dict[str, ev.AgentEnded] = {}
@@ -84,10 +87,10 @@ class Family:
         delegation = self._by_call.get((event.agent, event.call_id))
         if delegation is None:
             call = lane.calls.get(event.call_id)
-            delegation = _Delegation(call.scope, call.span) if call else _Delegation(lane.current, None)
+            delegation = _Delegation(call.scope if call else lane.current, call)
             if event.call_id:
                 self._by_call[event.agent, event.call_id] = delegation
-            if call and not self._live:
+            if call and not call.held:
                 call.held = True
                 self._held_calls.append(call)
         delegation.name = event.name or delegation.name
@@ -106,6 +109,9 @@ class Family:
     def ended(self, event: ev.AgentEnded) -> None:
         self._ended[event.agent] = event
 
+    def has_ended(self, agent: str) -> bool:
+        return agent in self._ended
+
     def place_known(self) -> None:
         """Place the sub-agents that a record ties to a parent."""
         for agent, child in list(self._unplaced.items()):
@@ -114,13 +120,17 @@ class Family:
 
     def close_ended(self) -> None:
         for agent in [agent for agent in self._ended if agent in self._lanes and agent not in self._unplaced]:
-            lane = self._lanes[agent]
-            if lane.calls:
+            lane, child = self._lanes[agent], self._open.get(agent)
+            call = child.delegation.call if child and child.delegation else None
+            went_on = 0 < self._ended[agent].time < lane.ready - _CLOCK_JITTER
+            if lane.calls or went_on or (call and not call.ended):
                 continue
             lane.settle_response()
-            if agent in self._open:
+            if child:
                 self._close(agent)
-            self._ended.pop(agent, None)
+            if agent not in self._open:
+                del self._ended[agent]
+        self._release_calls()
 
     def close_all(self, *, timed_out: bool) -> None:
         self.place_known()
@@ -137,13 +147,19 @@ class Family:
             if timed_out and agent not in self._ended:
                 self._open[agent].scope.span.attributes["otelbridge.timed_out"] = True
             self._close(agent)
+        self._release_calls()
+
+    def _release_calls(self) -> None:
         for call in self._held_calls:
-            call.span.parent_id = call.span.parent_id or call.scope.span.span_id
-            self._tree.release(call.span, call.scope)
-        self._held_calls.clear()
+            if call.ended and call.held:
+                call.held = False
+                call.span.parent_id = call.span.parent_id or call.scope.span.span_id
+                self._tree.release(call.span, call.scope)
+        self._held_calls = [call for call in self._held_calls if call.held]
 
     def _named_delegation(self, agent: str, child: _Child) -> _Delegation | None:
-        return self._by_child.get(agent) or self._by_call.get((child.parent, child.call_id))
+        parent = "" if child.parent == self._tree.session_id else child.parent
+        return self._by_child.get(agent) or self._by_call.get((parent, child.call_id))
 
     def _delegation_by_prompt(self, child: _Child) -> _Delegation | None:
         candidates = self._by_prompt.get(child.prompt_digest)
@@ -211,7 +227,9 @@ class Family:
         overshoot = max(parent.start - span.start, span.end - parent.end)
         if overshoot <= 0:
             return True
-        if scope.closed or (call_span and self._live) or (delegation and delegation.background):
+        if scope.closed or (
+            delegation and (delegation.background or (delegation.call and not delegation.call.held))
+        ):
             return False
         timed = not parent.attributes.keys() & {"otelbridge.unfinished", "otelbridge.time.estimated"}
         if overshoot > _CLOCK_JITTER and timed and (call_span or parent.kind in ("turn", "wakeup")):

@@ -29,6 +29,7 @@ class Call(Struct):
     witnessed: list[Touched] = []
     asked_at: int = 0
     held: bool = False  # it started a sub-agent, and may have to widen to hold it
+    ended: bool = False
 
 
 class _Process(NamedTuple):
@@ -149,6 +150,11 @@ class Lane:
         self._tree.totals_of(response.scope).count_response(span, merged)
         self._tree.settle(span, response.scope)
 
+    def settle_last_answer(self) -> None:
+        """The response whose turn is over."""
+        if self._response and self._response.scope.over:
+            self.settle_response()
+
     def last_known_time(self, scope: Scope) -> int:
         response = self._response
         return max(scope.span.end, response.span.end if response and response.scope is scope else 0)
@@ -209,6 +215,7 @@ class Lane:
             self._backgrounds[result.background_id] = Background(
                 scope, span.span_id, program, command, span.start
             )
+        call.ended, call.held = True, call.held and not scope.closed
         if call.held:
             scope.span.cover(span.start, span.end)
             call.event = ev.ToolCalled(id=call.event.id, name="")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_right
+from typing import NamedTuple
 
 from otelbridge.events import Event
 from otelbridge.spans.describe import Describer
@@ -15,6 +16,18 @@ from otelbridge.spans.touches import Touched, add_effects
 _NO_TIME = 946_684_800_000_000_000  # a source with no times at all starts on 2000-01-01
 _STAND_IN_STEP = 1_000_000
 _MAX_NOTES = 1_000
+
+
+class Rooting(NamedTuple):
+    """Where a live session's roots stand."""
+
+    # Another program's trace and span, such as a CI job's, which the session joins.
+    trace_id: bytes = b""
+    parent_id: bytes = b""
+    # For a session that is read again without the points at which its roots closed: how many have been
+    # sent, and the time up to which they cover it.
+    closed_roots: int = 0
+    closed_until: int = 0
 
 
 class Scope:
@@ -39,16 +52,19 @@ class Scope:
 
 
 class Tree:
-    def __init__(self, session_id: str, options: Options, start: int) -> None:
+    def __init__(self, session_id: str, options: Options, start: int, rooting: Rooting) -> None:
+        self.session_id = session_id
+        self.rooting = rooting
+        self.closed_roots = rooting.closed_roots
         self.ids = Ids(session_id, options.salt)
         self.describe = Describer(options)
         self.per_turn = options.trace_per == "turn"
         self.settled: list[Span] = []
         self.clock = start or _NO_TIME
         self.guessed_times = False
-        self.trace_id = self.ids.trace()
+        self.trace_id = rooting.trace_id or self.ids.trace()
         self.conversation_id = self.describe.identifier(session_id)
-        self._root = self._new_root("")
+        self._root = self._new_root()
         self._turns: list[Scope] = []
         self._turn_starts: list[int] = []
         # Spans that the source named, with their times once settled.
@@ -59,7 +75,7 @@ class Tree:
     def root(self) -> Scope:
         """A sent span never changes, so activity after a root has closed goes under a further one."""
         if self._root.closed:
-            self._root = self._new_root(f"{self._root.span.span_id.hex()}\0{self.clock}")
+            self._root = self._new_root()
         return self._root
 
     @property
@@ -88,7 +104,7 @@ class Tree:
         if event.ids is None:
             return
         ids, unused = event.ids, {}
-        if ids.trace_id and not self._begun:
+        if ids.trace_id and not self._begun and not self.rooting.trace_id:
             self.trace_id = self._root.span.trace_id = self.ids.supplied_trace(ids.trace_id)
         if ids.trace_id.lower() != self.trace_id.hex():
             unused["trace_id"] = ids.trace_id
@@ -98,7 +114,8 @@ class Tree:
         else:
             unused["parent_span_id"] = ids.parent_span_id
         span_id = self.ids.supplied_span(ids.span_id)
-        if ids.span_id and span_id not in self._supplied and not (self._begun and span.kind == "session"):
+        late_root = span.kind == "session" and (self._begun or self.closed_roots)
+        if ids.span_id and span_id not in self._supplied and not late_root:
             span.span_id = span_id
             self._supplied[span_id] = None
         if ids.span_id.lower() != span.span_id.hex():
@@ -117,7 +134,7 @@ class Tree:
                 root.links.append(Link(span.trace_id, span.span_id, "turn"))
         else:
             span.trace_id, span.parent_id = root.trace_id, span.parent_id or root.span_id
-        scope = Scope(span, self.root)
+        scope = Scope(span, self.root if span.start > self.rooting.closed_until else None)
         self._turns.append(scope)
         self._turn_starts.append(max(span.start, self._turn_starts[-1]) if self._turn_starts else span.start)
         return scope
@@ -163,6 +180,7 @@ class Tree:
             self.totals_of(scope.parent).add(scope.totals)
             self.root.span.cover(span.start, span.end)
         scope.closed, scope.touches = True, []
+        self.closed_roots += scope is self._root
         self.release(span, scope)
         # Late children need only the ids and times.
         scope.span = Span(span.kind, "", {}, span.start, span.end, span.trace_id, span.span_id)
@@ -175,10 +193,12 @@ class Tree:
         ):
             span.attributes["otelbridge.outlives_parent"] = True
 
-    def _new_root(self, key: str) -> Scope:
+    def _new_root(self) -> Scope:
         attributes: Attributes = {
             "otelbridge.kind": "session",
             "gen_ai.conversation.id": self.conversation_id,
         }
-        span_id = self.ids.span("session", key=key)
-        return Scope(Span("session", "", attributes, trace_id=self.trace_id, span_id=span_id), None)
+        span_id = self.ids.span("session", key=str(self.closed_roots or ""))
+        return Scope(
+            Span("session", "", attributes, 0, 0, self.trace_id, span_id, self.rooting.parent_id), None
+        )

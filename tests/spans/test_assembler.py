@@ -110,7 +110,7 @@ def test_a_salt_changes_supplied_ids_too():
 class TestLive:
     @pytest.fixture
     def live(self):
-        return Assembler("s", "agent", Options(), live=True)
+        return Assembler("s", "agent", Options())
 
     def kinds(self, spans):
         return [span.kind for span in spans]
@@ -120,7 +120,8 @@ class TestLive:
         assert live.feed([ev.TurnStarted(id="t", time=at(0)), response("1", 1), call]) == []
         assert self.kinds(live.feed([ev.ToolReturned(id="c", time=at(2))])) == ["tool"]
         assert self.kinds(live.feed([response("2", 3)])) == ["model"]
-        assert self.kinds(live.feed([ev.TurnEnded(time=at(4))])) == ["model", "turn"]
+        assert live.catch_up() == live.feed([ev.TurnEnded(time=at(4))]) == []
+        assert self.kinds(live.catch_up()) == ["model", "turn"]
         assert live.catch_up() == []
         live.feed([ev.SessionEnded(time=at(5))])
         assert self.kinds(live.catch_up()) == ["session"]
@@ -130,7 +131,7 @@ class TestLive:
         events = delegation(4)
         assert live.feed([*events[4:], ev.AgentEnded(agent="a")]) + live.catch_up() == []
         live.feed(events[:4])
-        assert self.kinds(live.catch_up()) == ["model", "agent"]
+        assert self.kinds(live.catch_up()) == ["model", "agent", "tool"]
 
     def test_after_a_time_out_late_usage_is_a_difference_under_a_further_root(self, live):
         live.feed([ev.TurnStarted(id="t", time=at(0)), response("1", 1, output=2)])
@@ -180,14 +181,17 @@ def test_any_events_at_all_make_a_sound_tree_with_true_totals(events, trace_per)
 
 @settings(derandomize=True, max_examples=400, deadline=None)
 @given(
-    st.lists(any_event | st.sampled_from(["catch up", "time out"]), max_size=25),
+    st.lists(any_event | st.sampled_from(["catch up", "time out", "pause"]), max_size=25),
     st.sampled_from(["session", "turn"]),
 )
 def test_live_spans_are_given_once_never_change_and_all_find_their_parents(steps, trace_per):
-    live, spans, as_given = Assembler("s", "agent", Options(trace_per=trace_per), live=True), [], []
+    live, spans, as_given = Assembler("s", "agent", Options(trace_per=trace_per)), [], []
     for step in [*steps, "time out"]:
         if isinstance(step, str):
-            settled = live.catch_up() if step == "catch up" else live.finish(timed_out=True)
+            keep_calls = step == "pause"
+            settled = (
+                live.catch_up() if step == "catch up" else live.finish(timed_out=True, keep_calls=keep_calls)
+            )
         else:
             settled = live.feed([step])
         spans += settled
