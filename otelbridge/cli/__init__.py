@@ -14,6 +14,7 @@ from otelbridge.errors import OtelbridgeError, SettingError
 # Name to its module here and its line in `--help`, which must not have to import them all.
 _COMMANDS = {
     "replay": ("replay", "Send recorded sessions to a backend or a file, or draw them."),
+    "report": ("report", "Show what went wrong in a session, what it cost and what it touched."),
 }
 
 _EXAMPLES = """\b

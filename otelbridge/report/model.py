@@ -1,0 +1,288 @@
+"""The report as values. `report --json` is these, encoded, and `schema()` describes them.
+
+Within a version, fields are only added. The docstrings go into the schema.
+"""
+
+from __future__ import annotations
+
+from datetime import datetime
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct
+
+Action = Literal["read", "written", "deleted", "port", "connection", "process", "tool"]
+
+
+class Place(Struct, frozen=True, gc=False):
+    """Where something happened. `agent_id` is empty for the main agent."""
+
+    session_id: str
+    span_id: str
+    agent: str
+    agent_id: str
+    time: datetime
+
+
+class Entry(Struct, frozen=True, gc=False, omit_defaults=True):
+    """One row of the ledger. `tokens` is the part of the tool's result that this row accounts for."""
+
+    action: Action
+    target: str
+    evidence: str
+    at: Place
+    digest: str | None = None
+    tokens: int | None = None
+    duration_ms: int | None = None
+    exit_code: int | None = None
+    error_type: str | None = None
+    command: str | None = None
+
+
+class Ledger(Struct):
+    """Everything that a session touched, each list in order of time."""
+
+    files_read: list[Entry]
+    files_written: list[Entry]
+    files_deleted: list[Entry]
+    ports_opened: list[Entry]
+    network_connections: list[Entry]
+    processes: list[Entry]
+    tool_invocations: list[Entry]
+
+
+class Count(Struct, gc=False):
+    """Ledger rows of one action, and how many different targets they have."""
+
+    entries: int
+    distinct: int
+
+
+class Touched(Struct, gc=False):
+    """The ledger rows of one action and target. `evidence` and `at` are the last one's."""
+
+    action: Action
+    target: str
+    count: int
+    evidence: str
+    at: Place
+
+
+class Spend(Struct, gc=False):
+    """Model calls. `cost_usd` estimates the priced ones. With incomplete calls, each sum is a lower bound."""
+
+    calls: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    cost_usd: float | None = None
+    unpriced_calls: int = 0
+    incomplete_calls: int = 0
+
+
+class Totals(Struct, gc=False):
+    """Counts of everything, also where a list is cut. `commands` includes `incomplete_commands`."""
+
+    spans: int = 0
+    turns: int = 0
+    subagents: int = 0
+    tool_calls: int = 0
+    tool_errors: int = 0
+    unfinished_calls: int = 0
+    commands: int = 0
+    incomplete_commands: int = 0
+    failed_requests: int = 0
+    interrupts: int = 0
+    compactions: int = 0
+    repeated_errors: int = 0
+    single_errors: int = 0
+    reread_files: int = 0
+    cache_rebuilds: int = 0
+    rebuilt_tokens: int = 0
+    rebuild_cost_usd: float | None = None
+    unpriced_rebuilds: int = 0
+
+
+class Time(Struct, gc=False):
+    """The six parts after `wall_ms` add up to it. The two sums count parallel work more than once."""
+
+    wall_ms: int = 0
+    model_ms: int = 0
+    tool_ms: int = 0
+    person_ms: int = 0
+    held_ms: int = 0
+    between_turns_ms: int = 0
+    other_ms: int = 0
+    model_sum_ms: int = 0
+    tool_sum_ms: int = 0
+    calls_including_approval: int = 0
+    estimated_spans: int = 0
+
+
+class AgentUse(Struct, gc=False):
+    """The own model calls of the main agent, or of the sub-agents of one name."""
+
+    name: str
+    subagent: bool
+    runs: int
+    spend: Spend
+
+
+class ToolUse(Struct, gc=False):
+    """Calls of one tool, and program or skill. Sub-agents' work and recorded waits are not in `run_ms`."""
+
+    calls: int = 0
+    errors: int = 0
+    run_ms: int = 0
+    result_tokens: int = 0
+
+
+class Failure(Struct, gc=False):
+    """One error in one session. Its texts and `at` are those of the last occurrence."""
+
+    fingerprint: str | None
+    source: str
+    error_type: str
+    exit_code: int | None
+    line: str | None
+    command: str | None
+    evidence: str
+    count: int
+    duration_ms: int
+    first_time: datetime
+    at: Place
+
+
+class RecurringError(Struct, gc=False):
+    """One fingerprint in several sessions."""
+
+    count: int
+    duration_ms: int
+    session_ids: list[str]
+    last: Failure
+
+
+class CacheRebuild(Struct, gc=False):
+    """A response that paid again for `tokens` which the cache held after the agent's response before."""
+
+    tokens: int
+    extra_cost_usd: float | None
+    idle_ms: int
+    model_changed: bool
+    at: Place
+
+
+class ContextGrowth(Struct, gc=False):
+    """The input tokens of one agent's responses. `at` is the peak."""
+
+    first_tokens: int
+    peak_tokens: int
+    last_tokens: int
+    responses: int
+    at: Place
+
+
+class Compaction(Struct, gc=False):
+    """History replaced by a summary. `tokens_after` is the input of the agent's next response."""
+
+    trigger: str | None
+    tokens_before: int | None
+    tokens_after: int | None
+    at: Place
+
+
+class LargeResult(Struct, gc=False):
+    """A tool's result that took much of the context."""
+
+    source: str
+    subject: str | None
+    tokens: int
+    at: Place
+
+
+class Wait(Struct, gc=False):
+    """A long stretch spent on one thing. `kind` names the part of `Time` that it is."""
+
+    kind: Literal["model", "tool", "person", "held", "between_turns"]
+    source: str
+    subject: str | None
+    duration_ms: int
+    includes_approval: bool
+    unfinished: bool
+    at: Place
+
+
+class Reread(Struct, gc=False):
+    """A file that one session read three times or more. `repeat_tokens` leaves out the first reading."""
+
+    path: str
+    reads: int
+    writes: int
+    tokens: int
+    repeat_tokens: int
+    at: Place
+
+
+class Summary(Struct):
+    """Findings and totals, of one session or of all. Each list has what matters most first."""
+
+    failures: list[Failure] = []
+    deletions: list[Entry] = []
+    cache_rebuilds: list[CacheRebuild] = []
+    context: list[ContextGrowth] = []
+    compactions: list[Compaction] = []
+    large_results: list[LargeResult] = []
+    waits: list[Wait] = []
+    rereads: list[Reread] = []
+    totals: Totals = msgspec.field(default_factory=Totals)
+    spend: Spend = msgspec.field(default_factory=Spend)
+    time: Time = msgspec.field(default_factory=Time)
+    models: dict[str, Spend] = {}
+    agents: list[AgentUse] = []
+    tools: dict[str, ToolUse] = {}
+    ledger_counts: dict[Action, Count] = {}
+    touched: list[Touched] = []
+
+
+class SessionReport(Struct):
+    """One session. `at` is its root span, at its start."""
+
+    id: str
+    trace_id: str
+    agent: str
+    folder: str | None
+    repository: str | None
+    branch: str | None
+    phase: str
+    at: Place
+    end: datetime
+    summary: Summary
+    ledger: Ledger | None = None
+
+
+class Report(Struct):
+    """The output of `otelbridge report --json`. Sessions are oldest first."""
+
+    version: Literal[1]
+    content: Literal["none", "commands", "full"]
+    skipped_records: int
+    unread_inputs: int
+    summary: Summary
+    recurring_errors: list[RecurringError]
+    sessions: list[SessionReport]
+
+
+def schema() -> dict[str, Any]:
+    """A field that is always written is required, though it may have a default in Python."""
+    described = msgspec.json.schema(Report)
+    for name, definition in described["$defs"].items():
+        if name != Entry.__name__:
+            definition["required"] = list(definition["properties"])
+        for field in definition["properties"].values():
+            field.pop("default", None)
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **described}
+
+
+if __name__ == "__main__":
+    print(msgspec.json.format(msgspec.json.encode(schema())).decode())
