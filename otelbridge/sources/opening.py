@@ -9,7 +9,7 @@ import re
 import sys
 import zlib
 from collections.abc import Generator, Iterable, Iterator
-from itertools import chain
+from itertools import accumulate, chain
 from pathlib import Path
 from typing import IO, Any
 
@@ -21,6 +21,8 @@ MAX_DOCUMENT_BYTES = 256 * 1024 * 1024
 # Transcripts shrink 5 to 30 times. A file may expand to the larger of these.
 MAX_EXPANSION, EXPANSION_ALLOWANCE = 200, 128 * 1024 * 1024
 
+_UNMEASURED_BYTES = 512 * 1024  # enough to recognise most files
+_MAX_DAMAGED_VALUES = 32  # each costs a pass over the document
 _GZIP, _ZSTD = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
 _DOCUMENT = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?:\[\s*\{|\{[ \t]*[\r\n])")
 
@@ -40,9 +42,7 @@ def read_chunks(path: Path, size: int = CHUNK_BYTES) -> Generator[bytes, None, N
             head = file.read(size)
             chunks: Iterator[bytes] = chain([head], iter(lambda: file.read(size), b""))
             if head.startswith((_GZIP, _ZSTD)):
-                file.seek(0)
-                limit = max(path.stat().st_size * MAX_EXPANSION, EXPANSION_ALLOWANCE)
-                chunks = _expanded(file, head, size, limit)
+                chunks = _expanded_within_limit(path, size)
             yield from _as_lines(_as_utf8(chunks))
     except OSError as error:
         raise Unreadable(error.strerror or str(error)) from None
@@ -69,27 +69,40 @@ def is_plain(head: bytes) -> bool:
     return not (head.startswith((_GZIP, _ZSTD)) or _utf16(head) or _DOCUMENT.match(head))
 
 
-def _expanded(file: IO[bytes], head: bytes, size: int, limit: int) -> Iterator[bytes]:
-    stream: Any
-    damage: tuple[type[Exception], ...]
-    if head.startswith(_GZIP):
-        import gzip
+def _expanded_within_limit(path: Path, size: int) -> Iterator[bytes]:
+    """Expanding is far quicker than parsing, so a large file is measured before most of it is given out."""
+    unmeasured = _UNMEASURED_BYTES
+    for chunk in _expanded(path, size):
+        if 0 <= unmeasured < len(chunk):
+            limit = max(path.stat().st_size * MAX_EXPANSION, EXPANSION_ALLOWANCE)
+            with contextlib.suppress(CutShort):
+                if any(total > limit for total in accumulate(map(len, _expanded(path, CHUNK_BYTES)))):
+                    raise Unreadable(
+                        f"it expands to more than {MAX_EXPANSION} times its size; unpack it first"
+                    )
+        unmeasured -= len(chunk)
+        yield chunk
 
-        stream, damage = gzip.GzipFile(fileobj=file), (EOFError, zlib.error, gzip.BadGzipFile)
-    else:
-        if sys.version_info >= (3, 14):
-            from compression import zstd
+
+def _expanded(path: Path, size: int) -> Iterator[bytes]:
+    with path.open("rb") as file:
+        stream: Any
+        damage: tuple[type[Exception], ...]
+        if file.peek().startswith(_GZIP):
+            import gzip
+
+            stream, damage = gzip.GzipFile(fileobj=file), (EOFError, zlib.error, gzip.BadGzipFile)
         else:
-            from backports import zstd
-        stream, damage = zstd.ZstdFile(file), (EOFError, zstd.ZstdError)
-    try:
-        while chunk := stream.read1(size):
-            limit -= len(chunk)
-            if limit < 0:
-                raise Unreadable(f"it expands to more than {MAX_EXPANSION} times its size; unpack it first")
-            yield chunk
-    except damage:
-        raise CutShort("the rest of the compressed data is cut off or damaged") from None
+            if sys.version_info >= (3, 14):
+                from compression import zstd
+            else:
+                from backports import zstd
+            stream, damage = zstd.ZstdFile(file), (EOFError, zstd.ZstdError)
+        try:
+            while chunk := stream.read1(size):
+                yield chunk
+        except damage:
+            raise CutShort("the rest of the compressed data is cut off or damaged") from None
 
 
 def _utf16(head: bytes) -> str:
@@ -122,7 +135,7 @@ def _flattened(text: str) -> Iterator[bytes]:
     """Each top-level value, or each element of one array, on the line where it began."""
     position = skip_space(text, 0)
     position += text.startswith("[", position)
-    counted = 0
+    counted = damaged = 0
     while (position := skip_space(text, position)) < len(text):
         if text[position] in ",]":
             position += 1
@@ -136,6 +149,7 @@ def _flattened(text: str) -> Iterator[bytes]:
             # Give the reader the damaged record to report, and go on at the next one that is indented alike.
             indent = text[text.rfind("\n", 0, position) + 1 : position]
             following = text.find(f"\n{indent}{{", position) if not indent.strip() else -1
-            end = following if following >= 0 else len(text)
+            damaged += 1
+            end = following if following >= 0 and damaged < _MAX_DAMAGED_VALUES else len(text)
             yield newlines + text[position:end].replace("\n", " ").encode()
             position = end

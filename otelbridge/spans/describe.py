@@ -65,6 +65,8 @@ class Describer:
             attributes["gen_ai.usage.output_tokens"] = usage.output
             attributes["gen_ai.usage.cache_read.input_tokens"] = usage.cache_read
             attributes["gen_ai.usage.cache_write.input_tokens"] = usage.cache_write
+            if usage.cache_write:  # the conventions' earlier name, and the only one that Phoenix prices
+                attributes["gen_ai.usage.cache_creation.input_tokens"] = usage.cache_write
             if usage.cache_write_1h:
                 attributes["otelbridge.usage.cache_write_1h.input_tokens"] = usage.cache_write_1h
             if usage.reasoning:
