@@ -24,6 +24,7 @@ from otelbridge.formats.codex.history import Copies, Repeats
 from otelbridge.formats.codex.records import PASSED_OVER, Fields, Line, Payload, Tokens
 from otelbridge.formats.codex.responses import Responses
 from otelbridge.formats.codex.tools import CALLS, ENDS, OUTPUTS, Tools
+from otelbridge.formats.codex.wakeups import Wakeups
 from otelbridge.formats.loose import as_object, as_text, content_text, first_text
 
 _INJECTED = re.compile(r"\s*(?:<(?!image\b)[a-z_]+[ >]|# AGENTS\.md instructions|Warning: )")
@@ -39,6 +40,7 @@ class CodexParser(Parser):
         self._copies = Copies(context)
         self._responses = Responses(self.agent)
         self._tools = Tools(self.agent)
+        self._wakeups = Wakeups()
         self._started = self._described = False
         self._in_turn = False  # a turn or wakeup is open
         self._runs = 0
@@ -46,7 +48,7 @@ class CodexParser(Parser):
         self._last_prompt = ("", "")  # the kind of record and its text, until the model answers
         # A message that looks like a prompt, in case the event that would say so never comes.
         self._likely_prompt: tuple[int, str] | None = None
-        self._review_ended = False
+        self._reviewing = self._review_ended = False
         self._error = ("", "")
 
     def read(self, line: Line) -> Iterable[Event]:
@@ -58,7 +60,7 @@ class CodexParser(Parser):
             kind = "session_meta"
         if self._repeats.is_repeat(line, payload):
             return ()
-        time = parse_time(line.timestamp)
+        time, was_in_turn = parse_time(line.timestamp), self._in_turn
         if kind == "session_meta":
             events = self._meta(payload, time)
         elif self._copies.is_copy(line, payload, time):
@@ -71,7 +73,10 @@ class CodexParser(Parser):
             if not self.agent:
                 created = self.context.header.created
                 events.insert(0, SessionStarted(time=created or time, agent_name="codex"))
-        return events
+        return self._wakeups.pass_on(events) if self._wakeups.wakeup or not was_in_turn else events
+
+    def finish(self) -> Iterable[Event]:
+        return self._wakeups.release()
 
     def _events(self, kind: str, payload: Payload, time: int, *, bare: bool) -> list[Event]:
         if kind == "token_count":
@@ -101,7 +106,7 @@ class CodexParser(Parser):
         if kind in ("task_started", "turn_started"):
             self._responses.close(time)
             self._task_id, self._task_time = payload.turn_id or "", time
-            self._in_turn = self._review_ended = False
+            self._in_turn, self._review_ended = self._reviewing, False
             return []
         if kind in ("task_complete", "turn_complete", "turn_aborted"):
             return self._end_turn(payload, time)
@@ -115,7 +120,8 @@ class CodexParser(Parser):
         if kind in ENDS:
             return self._tools.ended(item, time)
         if kind in ("user_message", "UserMessage"):
-            if item.kind in ("user_instructions", "environment_context"):
+            # During a review, the messages are those that its sub-agent was given.
+            if self._reviewing or item.kind in ("user_instructions", "environment_context"):
                 return []
             return self._prompt(kind, as_text(item.message) or content_text(item.content), time)
         if kind == "collab_agent_spawn_end":
@@ -124,10 +130,10 @@ class CodexParser(Parser):
             child = item.agent_thread_id if item.kind == "started" else ""
             return self._tools.child_started(item.event_id or item.id or "", child or "", time)
         if kind in ("entered_review_mode", "EnteredReviewMode"):
-            self._likely_prompt = (time, "/review")
-            return []
+            self._reviewing = True
+            return self._prompt(kind, "/review", time)
         if kind in ("exited_review_mode", "ExitedReviewMode"):
-            self._review_ended = True
+            self._reviewing, self._review_ended = False, True
             return self._ensure_turn(time)
         if kind in ("error", "stream_error"):
             error_type, message = _error(item.codex_error_info, item.message)
@@ -210,7 +216,7 @@ class CodexParser(Parser):
         if self._in_turn or self.agent:
             events.append(TurnEnded(time=time, agent=self.agent, error_type=error_type, message=message))
         self._responses.close(time)
-        self._in_turn = False
+        self._in_turn = self._reviewing = False
         self._likely_prompt = None
         self._last_prompt = self._error = ("", "")
         self._task_time = 0

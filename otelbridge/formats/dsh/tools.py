@@ -37,6 +37,12 @@ _BACKGROUND = re.compile(
 )
 _JOB_EXIT = re.compile(r"exit code: (-?\d{1,10})")
 _JOB_ENDED = re.compile(r"\[status: (?:completed|failed|killed)")
+_ERROR_TYPES = {
+    "DENIED": "denied",
+    "ABORTED": "interrupted",
+    "INVALID_ARG": "invalid",
+    "UNKNOWN_TOOL": "invalid",
+}
 _CHILD = re.compile(r"started (?:subagent (\S+)\Z|background )")
 
 
@@ -148,7 +154,7 @@ class Tools:
 
 
 def _error_type(code: str) -> str:
-    for word, error_type in (("DENIED", "denied"), ("ABORTED", "interrupted"), ("INVALID_ARG", "invalid")):
+    for word, error_type in _ERROR_TYPES.items():
         if word in code:
             return error_type
     return code or "tool_error"

@@ -37,7 +37,8 @@ class GeminiParser(Parser):
         # A compaction writes old prompts again under new ids, so a prompt waits for what follows it.
         self._prompts: list[ev.TurnStarted] = []
         self._restating = False
-        self._awaits_calls = False  # the last response has no calls, and nothing has been said since
+        self._answered = False  # the last response has no calls
+        self._prompted_since = False
 
     def read(self, record: Record) -> Iterator[ev.Event]:
         if not self._started:
@@ -107,7 +108,7 @@ class GeminiParser(Parser):
                 raise BadRecord(f"unknown message type {kind[:40]!r}")
 
     def _user(self, key: str, message: Record, time: int) -> Iterator[ev.Event]:
-        self._awaits_calls = False
+        self._prompted_since = True
         for part in parts_of(message.content):  # a result that its call's own message never got
             if call := self._calls.get(as_text(as_object(part.get("functionResponse")).get("id"))):
                 self._calls[call.id] = None
@@ -124,7 +125,7 @@ class GeminiParser(Parser):
         self._prompts = [prompt for prompt in self._prompts if time - prompt.time > _BURST]
         yield from self.finish()
         if text == _AFTER_SUMMARY:
-            if self._awaits_calls:
+            if self._answered:
                 yield from self._turn_is_over()
             yield ev.ContextCompacted(time=time, agent=self.agent)
 
@@ -150,7 +151,7 @@ class GeminiParser(Parser):
         is_new = key not in self._tokens
         # Some versions put a response's calls in a message of their own if a notice came in between.
         says_nothing = not (message.tokens or message.content or message.thoughts)
-        if is_new and says_nothing and message.tool_calls and self._awaits_calls:
+        if is_new and says_nothing and message.tool_calls and self._answered and not self._prompted_since:
             self._tokens[key] = None
         elif is_new or (message.tokens and message.tokens != self._tokens[key]):
             self._tokens[key] = message.tokens
@@ -159,7 +160,7 @@ class GeminiParser(Parser):
             yield self._responded(key, message, time, is_new=is_new)
         for call in message.tool_calls or ():
             if call.id not in self._calls:
-                self._awaits_calls = False
+                self._answered = False
                 self._calls[call.id] = call
                 yield from tools.called(call, time, self.agent, self._folder)
         for call in message.tool_calls or ():
@@ -171,7 +172,8 @@ class GeminiParser(Parser):
         yield from self.finish()
         if not self._in_turn and not self.agent:
             yield ev.WakeupStarted(time=time, id=key)
-        self._in_turn, self._restating, self._awaits_calls = True, False, True
+        self._in_turn = self._answered = True
+        self._restating = self._prompted_since = False
 
     def _responded(self, key: str, message: Record, time: int, *, is_new: bool) -> ev.ModelResponded:
         response = ev.ModelResponded(

@@ -23,7 +23,12 @@ _STATUS = re.compile(
     r"|(?P<interrupted>aborted))[^\n]*\s*\Z",
     re.MULTILINE,
 )
-_DENIED = re.compile(r"Tool (?:execution was blocked|call denied)")
+_NEVER_RAN = re.compile(
+    r"(?P<denied>Tool (?:execution was blocked|call denied))"
+    r"|(?P<invalid>Tool \S+ not found|Validation failed for tool)"
+)
+# omp's words after a command's output
+_TIMING = re.compile(r"\n\nWall time: [\d.]+ seconds(?:\n\nCommand exited with code -?\d+)?\Z")
 _SELECTOR = re.compile(r"(?::(?:raw|L?\d[\dL,+-]*))+$")  # omp reads `cart.py:10-20`
 
 
@@ -74,13 +79,18 @@ class Tools:
         arguments = self._open.pop(call_id, {})
         result = ToolReturned(time=time, agent=self._agent, id=call_id, output=text)
         if failed:
-            result.error_type = "denied" if _DENIED.match(text) else "tool_error"
+            known = _NEVER_RAN.match(text)
+            result.error_type = (known and known.lastgroup) or "tool_error"
         if _TOUCHES.get(name) != "shell":
-            result.effects = () if failed else tuple(_effects(name, arguments, details))
-        elif details.get("timedOut") is True:
+            result.effects = () if failed else tuple(_effects(name, arguments, details, text))
+            return result
+        if timing := _TIMING.search(text, max(len(text) - 100, 0)):
+            result.output = text[: timing.start()]
+        if details.get("timedOut") is True:
             result.error_type = "timeout"
         elif (code := as_int(details.get("exitCode"))) is not None:
             result.exit_code = code
+            result.error_type = "" if code else result.error_type
         elif not failed:
             result.background_id = first_text(as_object(details.get("async")), "jobId")
             result.exit_code = None if result.background_id or "service" in details else 0
@@ -88,7 +98,7 @@ class Tools:
             result.exit_code = int(status["code"]) if status["code"] else None
             result.error_type = "" if status["code"] else status.lastgroup or ""
             if status["code"]:
-                result.output = text.removesuffix(status[0])  # or it would pass for the error
+                result.output = result.output.removesuffix(status[0])  # or it would pass for the error
         return result
 
     def _nested(self, outer_id: str, nested: Json, time: int) -> list[Event]:
@@ -122,7 +132,7 @@ class Tools:
         return list(spawns.values())
 
 
-def _effects(name: str, arguments: Json, details: Json) -> list[Effect]:
+def _effects(name: str, arguments: Json, details: Json, text: str) -> list[Effect]:
     path = first_text(arguments, "path", "file_path", "url").removeprefix("@")
     if "://" in path:  # a web page, or one of omp's internal resources
         is_web = name in ("read", "fetch", "web_fetch") and path.startswith("http")
@@ -134,7 +144,15 @@ def _effects(name: str, arguments: Json, details: Json) -> list[Effect]:
             or (first_text(source, "value") if source.get("type") == "path" else "")
             or _SELECTOR.sub("", path)
         )
-        return [Effect("read", path)] if path and not details.get("isDirectory") else []
+        # pi returns a file as it is, and has details only if it cut it short. omp numbers the lines.
+        is_whole = text and not (
+            details or {"offset", "limit"} & arguments.keys() or text.startswith("Read image")
+        )
+        return (
+            [Effect("read", path, digest(text) if is_whole else "")]
+            if path and not details.get("isDirectory")
+            else []
+        )
     if name == "write":
         whole = arguments.get("content")
         return [Effect("written", path, digest(whole) if isinstance(whole, str) else "")] if path else []
