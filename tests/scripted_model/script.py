@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 
 class Usage(NamedTuple):
-    """`input` includes the cache, and `output` includes reasoning. Each protocol converts to its own terms."""
+    """`input` includes the cache, and `output` includes reasoning. Each protocol has its own terms."""
 
     input: int
     output: int

@@ -101,7 +101,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.server.model.other_requests.append(self.path)
         self._send(404, "")
 
-    do_HEAD = do_GET
+    do_HEAD = do_CONNECT = do_GET
 
     def _body(self):
         if "chunked" not in self.headers.get("Transfer-Encoding", ""):

@@ -30,6 +30,9 @@ class Agent:
             "PATH": f"{TOOLS}{os.pathsep}{os.environ['PATH']}",
             "SHELL": "/bin/bash",
             "LANG": "C.UTF-8",
+            # Whatever a setting does not turn off goes to the scripted model too, which refuses it.
+            "HTTPS_PROXY": model.url,
+            "NO_PROXY": "127.0.0.1,localhost",
         }
         self.configure(model.url)
 

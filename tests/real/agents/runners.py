@@ -63,3 +63,99 @@ wire_api = "responses"
 
     def arguments(self, prompt, *options):
         return "exec", "--skip-git-repo-check", *options, prompt
+
+
+class Gemini(Agent):
+    program, history = "gemini", ".gemini/tmp"
+
+    def configure(self, url):
+        self.environ |= {
+            "GOOGLE_GEMINI_BASE_URL": url,
+            "GEMINI_API_KEY": KEY,
+            "GEMINI_CLI_NO_RELAUNCH": "true",
+        }
+        settings = {
+            "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False},
+            "privacy": {"usageStatisticsEnabled": False},
+            "security": {"auth": {"selectedType": "gemini-api-key"}, "folderTrust": {"enabled": False}},
+            "telemetry": {"enabled": False},
+            "tools": {"useRipgrep": False},
+        }
+        self.write(".gemini/settings.json", settings)
+
+    def arguments(self, prompt, *options):
+        return "--model=gemini-2.5-pro", "--approval-mode=yolo", *options, "--prompt", prompt
+
+
+class OpenCode(Agent):
+    program, history = "opencode", ".local/share/opencode/opencode.db"
+
+    def configure(self, url):
+        traffic = "AUTOUPDATE", "MODELS_FETCH", "LSP_DOWNLOAD", "DEFAULT_PLUGINS", "CLAUDE_CODE"
+        self.environ |= {f"OPENCODE_DISABLE_{name}": "1" for name in traffic}
+        self.environ["npm_config_offline"] = (
+            "true"  # it installs its plugin package into each settings folder
+        )
+        settings = {
+            "model": "anthropic/claude-sonnet-4-5",
+            "enabled_providers": ["anthropic"],
+            "provider": {"anthropic": {"options": {"baseURL": f"{url}/v1", "apiKey": KEY}}},
+            "permission": {"bash": {"*": "allow", "rm *": "deny"}},
+            "share": "disabled",
+            "lsp": False,
+            "formatter": False,
+        }
+        self.write(".config/opencode/opencode.json", settings)
+
+    def arguments(self, prompt, *options):
+        return "run", *options, prompt
+
+
+class Pi(Agent):
+    program, history = "pi", ".pi/agent/sessions"
+
+    def configure(self, url):
+        self.environ |= {"PI_OFFLINE": "1", "PI_TELEMETRY": "0", "ANTHROPIC_API_KEY": KEY}
+        self.write(".pi/agent/models.json", {"providers": {"anthropic": {"baseUrl": url}}})
+
+    def arguments(self, prompt, *options):
+        return "--model", "anthropic/claude-sonnet-4-5", *options, "--print", prompt
+
+
+class Omp(Agent):
+    program, history = "omp", ".omp/agent/sessions"
+    _PROBED = (
+        "ollama llama.cpp lm-studio vllm amazon-bedrock google-vertex "
+        "alibaba-coding-plan charm-hyper commandcode kilo venice zenmux"
+    )
+
+    def configure(self, url):
+        provider = {"baseUrl": f"{url}/v1", "apiKey": KEY, "api": "openai-responses"}
+        models = {"providers": {"scripted": provider | {"models": [{"id": "gpt-5"}]}}}
+        settings = {
+            "startup": {"checkUpdate": False},
+            "marketplace": {"autoUpdate": "off"},
+            "dev": {"autoqa": False},
+            "disabledProviders": self._PROBED.split(),
+        }
+        self.write(".omp/agent/models.yml", models)  # JSON is YAML too
+        self.write(".omp/agent/config.yml", settings)
+
+    def arguments(self, prompt, *options):
+        return "--no-lsp", "--model", "scripted/gpt-5", *options, "--print", prompt
+
+
+class Dsh(Agent):
+    program, history = "dsh", ".dsh/sessions"
+
+    def configure(self, url):
+        self.environ |= {
+            "DSH_HOME": str(self.home / ".dsh"),
+            "DSH_TELEMETRY_DISABLED": "1",
+            "DSH_PERMISSION_MODE": "danger-full-access",  # its sandbox does not run in a container
+            "DEEPSEEK_BASE_URL": url,
+            "DEEPSEEK_API_KEY": KEY,
+        }
+
+    def arguments(self, prompt, *options):
+        return "--profile", "headless", *options, prompt

@@ -1,0 +1,189 @@
+"""Real agents against a scripted model: the spans must match the script's own tally."""
+
+import json
+import threading
+
+import pytest
+
+from tests.real.agents.base import SECONDS
+from tests.real.agents.runners import ClaudeCode, Codex, Gemini, OpenCode
+from tests.real.agents.scenarios import SCENARIOS, delegate, last_result
+from tests.real.servers import wait_for
+from tests.scripted_model import Call, Fail, Reply, ScriptedModel, Usage
+from tests.scripted_model.counting import counts_of
+from tests.support import replay, run
+
+UNTIL_GO = "until [ -e go ]; do sleep 0.05; done"
+
+
+def checked(agent, responses):
+    """The spans, which must hold just these responses."""
+    spans = replay(agent.sessions)
+    assert spans.skips.examples == []
+    recorded = [span.attributes["gen_ai.usage.input_tokens"] for span in spans.of("model")]
+    assert sorted(recorded) == sorted(served.usage.input for served in responses)
+    return spans
+
+
+def event_names(span):
+    return [event.name for event in span.events]
+
+
+@pytest.mark.parametrize("name", SCENARIOS)
+def test_tools_failures_sub_agents_and_forks(name, tmp_path):
+    agent, expected = SCENARIOS[name].play(tmp_path)
+    spans = replay(agent.sessions)
+    assert counts_of(spans) == expected
+    assert len(spans.of("agent")) == expected["subagents"]
+
+    done = run(agent.home, "replay", agent.sessions, "--strict", "--output", "-")
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.count('"otelbridge.kind"') == len(spans)
+
+
+class Conversation:
+    """Claude Code as an editor drives it, so that input can arrive while it works."""
+
+    def __init__(self, process):
+        self._process = process
+
+    def send(self, **message):
+        print(json.dumps(message), file=self._process.stdin, flush=True)
+
+    def say(self, text, until="result"):
+        self.send(type="user", message={"role": "user", "content": text})
+        if until:
+            self.wait_for(until)
+
+    def wait_for(self, kind):
+        assert any(json.loads(line)["type"] == kind for line in self._process.stdout), f"no {kind} came"
+
+
+def test_claude_code_in_conversation(tmp_path):
+    script = {
+        "First": [Reply(Call("Bash", {"command": UNTIL_GO}))],
+        "Endless": [Reply(Call("Bash", {"command": "touch begun; tail -f /dev/null"}, True, id="endless"))],
+        "Use skills": [Reply(Call("Skill", {"skill": "apart"}, id="skill"))],
+    }
+    with ScriptedModel(script) as model:
+        agent = ClaudeCode(tmp_path, model)
+        agent.write(".claude/commands/greet.md", "Greet $ARGUMENTS\n")
+        agent.write(
+            ".claude/skills/apart/SKILL.md", "---\ndescription: Works alone\ncontext: fork\n---\nWork.\n"
+        )
+        streams = "--input-format=stream-json", "--output-format=stream-json", "--verbose"
+        with agent.started(*agent.options(), *streams) as process:
+            chat = Conversation(process)
+            chat.say("First", until="assistant")
+            chat.say("Meanwhile", until=None)
+            (agent.project / "go").touch()
+            chat.wait_for("result")
+            chat.say("Endless", until="assistant")
+            wait_for((agent.project / "begun").exists, "the command to begin")
+            chat.send(type="control_request", request_id="1", request={"subtype": "interrupt"})
+            chat.wait_for("result")
+            for prompt in "/greet you", "/cost", "/apart", "Use skills":
+                chat.say(prompt)
+            responses = list(model.tally.responses)  # a compaction's own are not recorded
+            chat.say("/compact")
+            process.communicate(timeout=SECONDS)
+    spans = checked(agent, responses)
+    assert spans.kinds == {"session": 1, "turn": 6, "model": len(responses), "tool": 3, "agent": 2}
+    endless = spans.tool("endless")
+    assert endless.attributes["error.type"] == "interrupted"
+    assert endless.attributes["otelbridge.files.written"] == (str(agent.project / "begun"),)
+    assert event_names(spans.parent(endless)) == ["otelbridge.interrupt"]
+    assert [spans.parent(span).kind for span in spans.of("agent")] == ["turn", "tool"]
+    assert event_names(spans.root) == ["otelbridge.compaction"]
+
+
+def test_claude_code_background_work_and_giving_up(tmp_path):
+    def left_running(code, call_id):
+        return Call("Bash", {"command": f"exit {code}", "run_in_background": True}, id=call_id)
+
+    pause, main_is_done = Call("Bash", {"command": "sleep 1"}), threading.Event()
+    script = {
+        "Start": [
+            Reply(delegate("Child task", background=True), left_running(2, "outer"), pause),
+            Reply("Waiting.", before=main_is_done.set),
+        ],
+        "Child task": [Reply(left_running(4, "inner"), pause, before=main_is_done.wait), Reply("Finished.")],
+        "Refused": [Fail(400)] * 9,
+    }
+    with ScriptedModel(script) as model:
+        agent = ClaudeCode(tmp_path, model)
+        agent.run("Start")
+        agent.run("Refused", "--continue", check=False)
+    spans = checked(agent, model.tally.responses)
+    ends = {
+        spans.parent(span).attributes["gen_ai.tool.call.id"]: span.attributes[
+            "otelbridge.background.exit_code"
+        ]
+        for span in spans.of("process")
+    }
+    assert ends == {"outer": 2, "inner": 4}
+    assert spans.of("agent")[0].attributes["otelbridge.outlives_parent"]
+    assert [span.attributes["otelbridge.wakeup.cause"] for span in spans.of("wakeup")] == ["notification"]
+    assert [span.attributes.get("error.type") for span in spans.of("turn")] == [None, "invalid_request_error"]
+
+
+def test_codex_scripts_commands_left_running_and_compaction(tmp_path):
+    def poll(request):
+        (tmp_path / "project" / "go").touch()
+        session = int(last_result(r"session ID (\d+)", request))
+        return Reply(Call("write_stdin", {"session_id": session, "yield_time_ms": 30_000}, True, id="poll"))
+
+    script = {
+        "Start": [
+            Reply(Call("exec", 'await tools.exec_command({cmd: "touch scripted"})')),
+            Reply(Call("exec_command", {"cmd": f"{UNTIL_GO}; exit 2", "yield_time_ms": 250}, id="slow")),
+            poll,
+        ]
+    }
+    with ScriptedModel(script, side=None) as model:
+        agent = Codex(tmp_path, model)
+        agent.run("Start", "--enable", "code_mode")
+        agent.run("Go on", "--config", "model_auto_compact_token_limit=1000", "resume", "--last")
+    spans = checked(agent, model.tally.responses)
+    assert spans.kinds == {"session": 1, "turn": 2, "model": 6, "tool": 3, "process": 2}
+    scripted, slow = spans.of("process")
+    assert scripted.attributes["otelbridge.files.written"] == (str(agent.project / "scripted"),)
+    assert spans.parent(slow) == spans.tool("slow")
+    assert spans.tool("poll").attributes["process.exit.code"] == 2
+    assert event_names(spans.of("turn")[1]) == ["otelbridge.compaction"]
+
+
+def test_gemini_does_not_count_the_history_that_a_compaction_writes_again(tmp_path):
+    essay = " ".join(str(number**3) for number in range(2000))
+    with ScriptedModel({"First": [Reply(essay)]}) as model:
+        agent = Gemini(tmp_path, model)
+        agent.run("First")
+        agent.run("Second", "--resume=latest")
+        settings = json.loads((agent.home / ".gemini/settings.json").read_text())
+        agent.write(".gemini/settings.json", settings | {"model": {"compressionThreshold": 0.001}})
+        agent.run("Third", "--resume=latest")
+    spans = checked(agent, model.tally.responses)
+    assert next(agent.sessions.glob("*/chats/*")).read_text().count('"Second"') > 1
+    assert spans.kinds == {"session": 1, "turn": 3, "model": 3}
+    assert event_names(spans.root) == ["otelbridge.compaction"]
+
+
+def test_opencode_read_while_it_works_and_after_a_compaction(tmp_path):
+    wait = Call("bash", {"command": f"touch begun; {UNTIL_GO}", "description": "wait"}, id="slow")
+    with ScriptedModel(
+        {"Start": [Reply(wait), Reply("Full.", usage=Usage(990_000, 10))]}, side=None
+    ) as model:
+        agent = OpenCode(tmp_path, model)
+        with agent.started(*agent.arguments("Start", "--title=Work")) as process:
+            process.stdin.close()
+            wait_for((agent.project / "begun").exists, "the command to begin")
+            during = replay(agent.sessions)
+            (agent.project / "go").touch()
+            assert process.wait(SECONDS) == 0
+    assert during.root.attributes["otelbridge.session.phase"] == "active"
+    assert during.tool("slow").attributes["otelbridge.unfinished"]
+    after = checked(agent, model.tally.responses)
+    assert {span.span_id for span in during} < {span.span_id for span in after}
+    assert after.tool("slow").attributes["process.exit.code"] == 0
+    assert after.kinds == {"session": 1, "turn": 1, "wakeup": 1, "model": 4, "tool": 1}
+    assert after.of("wakeup")[0].attributes["otelbridge.wakeup.cause"] == "compaction"
