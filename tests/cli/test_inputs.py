@@ -4,6 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from otelbridge.sources.homes import agent_folders
 from tests.claude import Transcript
 from tests.support import run
 
@@ -96,3 +97,21 @@ def test_another_package_can_register_a_format_and_a_broken_one_harms_nothing(tm
     )
     assert done.returncode == 0 and "invoke_agent diary" in done.stdout
     assert "'broken' (absent:FORMAT) cannot be loaded" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("format", "default", "variable", "inside"),
+    [
+        ("codex", ".codex/sessions", "CODEX_HOME", "sessions"),
+        ("gemini", ".gemini/tmp", "GEMINI_CLI_HOME", ".gemini/tmp"),
+        ("opencode", ".local/share/opencode/opencode.db", "XDG_DATA_HOME", "opencode/opencode-beta.db"),
+        ("pi", ".pi/agent/sessions", "PI_CODING_AGENT_DIR", "sessions"),
+        ("omp", ".omp/agent/sessions", "PI_CODING_AGENT_SESSION_DIR", ""),
+        ("dsh", ".dsh/sessions", "DSH_HOME", "sessions"),
+    ],
+)
+def test_each_agents_folder(tmp_path, format, default, variable, inside):
+    for place in default, f"moved/{inside}":
+        (tmp_path / place).mkdir(parents=True)
+    assert agent_folders({}, tmp_path) == {format: [tmp_path / default]}
+    assert agent_folders({variable: "~/moved"}, tmp_path)[format] == [tmp_path / "moved" / inside]
