@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import sys
 import tempfile
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
     from otelbridge.report.page import Page
     from otelbridge.sources.sessions import Session
 
-_PIPED_WIDTH = 120
+_PIPED_WIDTH, _NARROWEST = 120, 40
 
 _EXAMPLES = """\b
 Examples:
@@ -80,7 +81,8 @@ def report(settings: Settings, as_json: bool, html: str | None, ledger: bool, **
 
         _print([msgspec.json.encode(made), b"\n"])
     elif ledger or not page:
-        _draw(made, ledger)
+        with _writing("standard output"):
+            _draw(made, ledger)
     if inputs.problems:
         sys.exit(1)
 
@@ -131,13 +133,14 @@ def _draw(made: Report, ledger: bool) -> None:
         sys.stdout.flush()
     else:
         sized = sys.stdout.isatty() or os.environ.get("COLUMNS", "").isdecimal()
-        draw(made, Console(highlight=False, width=None if sized else _PIPED_WIDTH))
+        width = max(Console().width, _NARROWEST) if sized else _PIPED_WIDTH
+        draw(made, Console(highlight=False, width=width))
 
 
 def _check_output(name: str) -> None:
     """Before the work, which may be long. Only a page may be replaced, so a transcript never is."""
     path = Path(name)
-    try:
+    with _writing(name):
         if not name or path.is_dir():
             raise SettingError(f"--html needs a file's name, such as report.html, and {name!r} is none")
         if not path.parent.is_dir():
@@ -149,8 +152,6 @@ def _check_output(name: str) -> None:
                 raise SettingError(
                     f"--html {name} is not a page and may be a transcript, so it stays; choose another name"
                 )
-    except OSError as error:
-        raise OtelbridgeError(f"cannot write {name}: {error.strerror}") from None
 
 
 def _write_page(name: str, parts: Iterable[bytes]) -> None:
@@ -158,12 +159,12 @@ def _write_page(name: str, parts: Iterable[bytes]) -> None:
     if name in ("-", "/dev/stdout"):
         _print(parts)
         return
-    target = Path(os.path.realpath(name))  # a link stays a link
-    try:
+    with _writing(name):
         if Path(name).exists() and not Path(name).is_file():
             with Path(name).open("ab") as stream:
                 stream.writelines(parts)
             return
+        target = Path(os.path.realpath(name))  # a link stays a link
         descriptor, draft = tempfile.mkstemp(prefix=".otelbridge-", suffix=".part", dir=target.parent)
         try:
             with os.fdopen(descriptor, "wb") as file:
@@ -171,18 +172,22 @@ def _write_page(name: str, parts: Iterable[bytes]) -> None:
             Path(draft).replace(target)
         finally:
             Path(draft).unlink(missing_ok=True)
-    except OSError as error:
-        raise OtelbridgeError(f"cannot write {name}: {error.strerror}") from None
 
 
 def _print(parts: Iterable[bytes]) -> None:
-    try:
+    with _writing("standard output"):
         for part in parts:
             rest = memoryview(part)
             while rest:  # under PYTHONUNBUFFERED, standard output may take only some
                 rest = rest[sys.stdout.buffer.write(rest) :]
         sys.stdout.buffer.flush()
+
+
+@contextlib.contextmanager
+def _writing(name: str) -> Iterator[None]:
+    try:
+        yield
     except BrokenPipeError:
-        raise  # the reader has seen enough: the command ends quietly
+        raise  # the reader has seen enough, as `head` does: the command ends quietly
     except OSError as error:
-        raise OtelbridgeError(f"cannot write standard output: {error.strerror}") from None
+        raise OtelbridgeError(f"cannot write {name}: {error.strerror}") from None

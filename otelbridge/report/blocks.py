@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Literal
 
 from msgspec import Struct
@@ -11,6 +12,7 @@ from otelbridge.report.steps import MS, shortened
 from otelbridge.words import counted, dollars, duration
 
 _LINE = 160
+_LONG_CD = re.compile(r"^cd [^\s;&|]{20,} && ")
 
 
 class Row(Struct, omit_defaults=True):
@@ -81,6 +83,15 @@ def joined(*parts: str | None) -> str:
 
 def one_line(text: str | None) -> str:
     return shortened(" ".join((text or "").split()), _LINE)
+
+
+def command_line(command: str | None) -> str:
+    """Some agents begin every command by going to the project, which would fill the line."""
+    return one_line(_LONG_CD.sub("cd ... && ", command or ""))
+
+
+def either(names: list[str]) -> str:
+    return " or ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))
 
 
 def relative(path: str, folder: str | None) -> str:

@@ -8,20 +8,27 @@ from typing import Any
 from otelbridge.report.model import Failure
 from otelbridge.report.steps import Trace
 
+_BY_A_PERSON = "denied", "interrupted"  # their output is a stock phrase or the person's words, not an error
+_MAX_SOURCES = 20
 _SOURCES = {"turn": "turn", "wakeup": "turn", "agent": "sub-agent", "model": "model request"}
 
 
 def failures_of(trace: Trace) -> list[Failure]:
     groups: dict[object, Failure] = {}
     for failure in sorted(_each(trace), key=lambda failure: failure.at.time):
-        key = failure.fingerprint or (failure.source, failure.error_type, failure.exit_code)
+        key = failure.fingerprint or (*failure.sources, failure.error_type, failure.exit_code)
         if earlier := groups.get(key):
             failure.count += earlier.count
             failure.duration_ms += earlier.duration_ms
             failure.first_time = earlier.first_time
+            failure.sources = distinct(failure.sources, earlier.sources)
             failure.line = failure.line or earlier.line
         groups[key] = failure
     return list(groups.values())
+
+
+def distinct(first: list[str], second: list[str]) -> list[str]:
+    return list(dict.fromkeys(first + second))[:_MAX_SOURCES]
 
 
 def _each(trace: Trace) -> Iterator[Failure]:
@@ -30,8 +37,8 @@ def _each(trace: Trace) -> Iterator[Failure]:
             is_work = step.kind in ("tool", "process")
             at = trace.place(step, step.start if is_work else step.end)
             yield Failure(
-                fingerprint=step.fingerprint,
-                source=step.name if is_work else _SOURCES.get(step.kind, step.kind),
+                fingerprint=None if step.error_type in _BY_A_PERSON else step.fingerprint,
+                sources=[step.name if is_work else _SOURCES.get(step.kind, step.kind)],
                 error_type=step.error_type,
                 exit_code=step.exit_code,
                 line=step.error_line,
@@ -47,7 +54,7 @@ def _each(trace: Trace) -> Iterator[Failure]:
         at = trace.place(scope, note.time)
         yield Failure(
             fingerprint=None,
-            source=_SOURCES["model"],
+            sources=[_SOURCES["model"]],
             error_type=stated.get("error.type", "_OTHER"),
             exit_code=None,
             line=stated.get("otelbridge.error.line"),

@@ -5,12 +5,23 @@ from __future__ import annotations
 from collections.abc import Iterator
 from datetime import timedelta
 
-from otelbridge.report.blocks import Block, Row, at_least, joined, lasting, one_line, relative, times
+from otelbridge.report.blocks import (
+    Block,
+    Row,
+    at_least,
+    command_line,
+    either,
+    joined,
+    lasting,
+    one_line,
+    relative,
+    times,
+)
 from otelbridge.report.model import CacheRebuild, Failure, RecurringError, Summary, Wait
 from otelbridge.words import counted, dollars
 
 _CACHE_LIFE_MS = 300_000  # the shortest that providers keep a prompt
-_LARGE_CONTEXT = 50_000
+_LARGE_CONTEXT, _LARGEST_CONTEXTS = 50_000, 2
 _HAPPENED = {
     "denied": "was denied",
     "interrupted": "was interrupted",
@@ -24,19 +35,23 @@ _HAPPENED = {
 
 
 def findings(
-    summary: Summary, recurring: list[RecurringError], folder: str | None, limit: int
+    summary: Summary, recurring: list[RecurringError] | None, folder: str | None, limit: int
 ) -> tuple[list[Block], str]:
-    """The findings with at most `limit` rows each, and a sentence on those that there is none of."""
+    """The findings with at most `limit` rows each, and a sentence on those that there is none of.
+
+    `recurring` is None for a single session.
+    """
     totals = summary.totals
     blocks = [
         _repeated(summary),
-        _recurring(recurring),
+        _recurring(recurring or []),
         _deletions(summary, folder),
         _rebuilds(summary),
         _context(summary, folder, limit),
         _waits(summary, folder),
-        _single(summary),
     ]
+    if recurring is None:
+        blocks.append(_single(summary))
     for block in blocks:
         block.total = 0 if block.key == "waits" else block.total or len(block.rows)
         if block.key != "context":
@@ -51,13 +66,20 @@ def findings(
         )
         if not found
     ]
-    names = " or ".join(filter(None, (", ".join(absent[:-1]), *absent[-1:])))
-    return [block for block in blocks if block.rows], f"No {names} found." if absent else ""
+    shown = [block for block in blocks if block.rows]
+    if any(failure.fingerprint and not failure.line for failure in summary.failures):
+        for block in [block for block in shown if block.key in ("failures", "recurring", "single")][:1]:
+            block.notes.append("Some error lines are left out; --content full shows them.")
+    clear = f"No {either(absent)} found." if absent else ""
+    if totals.incomplete_commands and not summary.deletions:
+        commands = counted(totals.incomplete_commands, "command")
+        clear += f" {commands} could not be fully read and may hide a deletion."
+    return shown, clear
 
 
 def _repeated(summary: Summary) -> Block:
     rows = [
-        _failure(failure, f"{failure.count:,}x", _time_lost(failure))
+        _failure(failure, failure.count, failure.sources, _time_lost(failure))
         for failure in summary.failures
         if failure.count > 1
     ]
@@ -66,7 +88,7 @@ def _repeated(summary: Summary) -> Block:
 
 
 def _single(summary: Summary) -> Block:
-    rows = [_failure(failure, "1x", "") for failure in summary.failures if failure.count == 1]
+    rows = [_failure(failure, 1, failure.sources, "") for failure in summary.failures if failure.count == 1]
     count = summary.totals.single_errors
     return Block("single", "Failed once", f"{counted(count, 'error')}, latest first", rows, total=count)
 
@@ -75,7 +97,8 @@ def _recurring(errors: list[RecurringError]) -> Block:
     rows = [
         _failure(
             error.last,
-            f"{error.count:,}x",
+            error.count,
+            error.sources,
             joined(f"in {len(error.session_ids):,} sessions", _in_all(error.duration_ms)),
         )
         for error in errors
@@ -93,24 +116,26 @@ def _in_all(duration_ms: int) -> str:
     return f"took {lasting(duration_ms)} in all" if duration_ms else ""
 
 
-def _failure(failure: Failure, figure: str, cost: str) -> Row:
+def _failure(failure: Failure, count: int, sources: list[str], cost: str) -> Row:
     happened = _HAPPENED.get(failure.error_type, f"failed ({failure.error_type})")
     code = f" with exit code {failure.exit_code}" if failure.exit_code else ""
+    names = either(sources if len(sources) <= 3 else [*sources[:2], "others"])
     if failure.line:
-        text, source = failure.line, one_line(failure.command) or failure.source
+        text, source = failure.line, command_line(failure.command) or names
     else:
-        text, source = f"{failure.source} {happened}{code}", one_line(failure.command)
+        text, source = f"{names} {happened}{code}", command_line(failure.command)
     detail = joined(
         cost,
+        f"exit code {failure.exit_code}" if failure.line and failure.exit_code else "",
         "inferred from the output" if failure.evidence == "inferred" else "",
         f"fingerprint {failure.fingerprint}" if failure.fingerprint and cost else "",
     )
-    return Row([figure, one_line(text), source], failure.at, detail)
+    return Row([f"{count:,}x", one_line(text), source], failure.at, detail)
 
 
 def _deletions(summary: Summary, folder: str | None) -> Block:
     rows = [
-        Row(["", relative(entry.target, folder), one_line(entry.command)], entry.at, entry.evidence)
+        Row(["", relative(entry.target, folder), command_line(entry.command)], entry.at, entry.evidence)
         for entry in summary.deletions
     ]
     count = summary.ledger_counts["deleted"]
@@ -135,14 +160,16 @@ def _rebuild(rebuild: CacheRebuild) -> Row:
         "on a change of model" if rebuild.model_changed else "",
         f"after {lasting(rebuild.idle_ms)} idle" if rebuild.idle_ms >= _CACHE_LIFE_MS else "",
     )
-    cost = "?" if rebuild.extra_cost_usd is None else dollars(rebuild.extra_cost_usd)
-    return Row([cost, f"{rebuild.tokens:,} tokens missed the cache {causes}".rstrip()], rebuild.at)
+    tokens, text = f"{rebuild.tokens:,}", f"tokens missed the cache {causes}".rstrip()
+    if rebuild.extra_cost_usd is None:
+        return Row([tokens, text], rebuild.at)
+    return Row([dollars(rebuild.extra_cost_usd), f"{tokens} {text}"], rebuild.at)
 
 
 def _context(summary: Summary, folder: str | None, limit: int) -> Block:
     def rows(each: int) -> Iterator[Row]:
         grown = [g for g in summary.context if g.peak_tokens >= _LARGE_CONTEXT and g.responses > 1]
-        for growth in grown[:each]:
+        for growth in grown[:_LARGEST_CONTEXTS]:
             text = f"at the peak, from {growth.first_tokens:,} at first"
             if growth.last_tokens < growth.peak_tokens:
                 text += f", to {growth.last_tokens:,} at the end"
@@ -152,7 +179,7 @@ def _context(summary: Summary, folder: str | None, limit: int) -> Block:
             before = f"{compaction.tokens_before:,}" if compaction.tokens_before else ""
             yield Row([before, text], compaction.at, compaction.trigger or "")
         for result in summary.large_results[:each]:
-            subject = one_line(relative(result.subject or "", folder))
+            subject = command_line(relative(result.subject or "", folder))
             yield Row([f"~{result.tokens:,}", f"added by one result of {result.source}", subject], result.at)
 
     count = summary.totals.compactions
@@ -173,10 +200,11 @@ def _wait(wait: Wait, folder: str | None) -> Row:
         "model": f"for a response of {wait.source}",
         "tool": f"for {wait.source}",
         "person": f"for a person to answer {wait.source}",
-        "held": f"for approval or in a queue, before {wait.source} ran",
+        "held": f"for approval of {wait.source}, or in a queue",
+        "other": "in which no work was recorded",
     }[wait.kind]
     detail = joined(
         "never returned" if wait.unfinished else "", "includes any approval" if wait.includes_approval else ""
     )
-    subject = one_line(relative(wait.subject or "", folder))
+    subject = command_line(relative(wait.subject or "", folder))
     return Row([lasting(wait.duration_ms), text, subject], wait.at, detail)

@@ -139,10 +139,10 @@ class ToolUse(Struct, gc=False):
 
 
 class Failure(Struct, gc=False):
-    """One error in one session. Its texts and `at` are those of the last occurrence."""
+    """One error in one session. `sources` are all that gave it; other texts and `at` are the last one's."""
 
     fingerprint: str | None
-    source: str
+    sources: list[str]
     error_type: str
     exit_code: int | None
     line: str | None
@@ -160,6 +160,7 @@ class RecurringError(Struct, gc=False):
     count: int
     duration_ms: int
     session_ids: list[str]
+    sources: list[str]
     last: Failure
 
 
@@ -202,9 +203,9 @@ class LargeResult(Struct, gc=False):
 
 
 class Wait(Struct, gc=False):
-    """A long stretch spent on one thing. `kind` names the part of `Time` that it is."""
+    """A long stretch. `kind` is a part of `Time`. A gap is placed at the span after it."""
 
-    kind: Literal["model", "tool", "person", "held", "between_turns"]
+    kind: Literal["model", "tool", "person", "held", "between_turns", "other"]
     source: str
     subject: str | None
     duration_ms: int

@@ -82,7 +82,7 @@ class Step(Struct, gc=False):
 
     @property
     def running_ms(self) -> int:
-        return 0 if self.delegates else (self.end - self.running_since) // MS
+        return 0 if self.delegates or self.estimated else (self.end - self.running_since) // MS
 
     @property
     def includes_approval(self) -> bool:
@@ -98,7 +98,8 @@ def step_of(span: Span, *, whole_command: bool) -> Step:
     get = attributes.get
     name = sys.intern(span.name.partition(" ")[2])
     step = Step(span.kind, span.span_id, span.parent_id, name, span.start, span.end)
-    step.estimated = "otelbridge.time.estimated" in attributes
+    # On a root, the mark only says that some span may have it.
+    step.estimated = "otelbridge.time.estimated" in attributes and span.kind != "session"
     if span.kind == "model":
         step.name = get("gen_ai.response.model", "unknown")
         step.provider = attributes["gen_ai.provider.name"]
@@ -139,6 +140,8 @@ def step_of(span: Span, *, whole_command: bool) -> Step:
         step.error_line = span.error or None
         step.error_evidence = get("otelbridge.error.evidence", "recorded")
         step.fingerprint = get("otelbridge.error.fingerprint")
+        if step.error_type == "denied" and span.kind == "tool":
+            step.run_ms = 0  # it never ran, so all its time went on the asking
     if span.events:
         step.effects = tuple(_effect(event) for event in span.events if event.name in _ACTIONS)
         if len(step.effects) < len(span.events):

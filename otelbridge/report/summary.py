@@ -11,7 +11,7 @@ from typing import TypeVar
 from msgspec import structs
 
 from otelbridge.report.context import Contexts
-from otelbridge.report.failures import failures_of
+from otelbridge.report.failures import distinct, failures_of
 from otelbridge.report.ledger import ACTIONS, counts_of, deletions, tallies
 from otelbridge.report.model import (
     Action,
@@ -147,7 +147,7 @@ def _rank(summary: Summary) -> None:
     summary.failures.sort(key=lambda failure: (failure.count, failure.at.time), reverse=True)
     summary.deletions.sort(key=lambda entry: entry.at.time, reverse=True)
     summary.cache_rebuilds.sort(key=lambda rebuild: (-(rebuild.extra_cost_usd or 0), -rebuild.tokens))
-    summary.context.sort(key=lambda growth: -growth.peak_tokens)
+    summary.context.sort(key=lambda growth: (growth.responses == 1, -growth.peak_tokens))
     summary.compactions.sort(key=lambda compaction: compaction.at.time, reverse=True)
     summary.large_results.sort(key=lambda result: -result.tokens)
     # A night between two turns must not crowd out the waits that held the work up.
@@ -189,10 +189,11 @@ class Merger:
             self._touched[tally.action, tally.target] = latest
         for failure in part.failures:
             if failure.fingerprint:
-                error = self._errors.setdefault(failure.fingerprint, RecurringError(0, 0, [], failure))
+                error = self._errors.setdefault(failure.fingerprint, RecurringError(0, 0, [], [], failure))
                 error.count += failure.count
                 error.duration_ms += failure.duration_ms
                 error.session_ids.append(failure.at.session_id)
+                error.sources = distinct(error.sources, failure.sources)
                 error.last = max(error.last, failure, key=lambda failure: failure.at.time)
         for field in _LISTS:
             getattr(whole, field).extend(getattr(part, field)[:KEPT])

@@ -12,15 +12,15 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from otelbridge.report.blocks import Block, Row, View, joined, lasting, one_line
+from otelbridge.report.blocks import Block, Column, Row, View, joined, lasting, one_line
 from otelbridge.report.model import Entry, Place, Report
 from otelbridge.report.views import short_id, view_of
 from otelbridge.words import printable
 
 _ROWS, _SESSIONS = 5, 20
-_WIDE = 110  # from here on, there is room for optional columns
+_WIDE = 110  # from here on, there is room for span ids in findings
 _BAR = 12
-_NARROWEST_NAME = 12
+_NARROWEST_NAME, _ROOMY_NAME, _WIDEST_TEXT = 7, 40, 24
 _STYLES = {
     "failures": "red",
     "recurring": "red",
@@ -65,8 +65,8 @@ class _Drawing:
 
     def draw(self, view: View) -> None:
         began = f"from {_local(view.start.time):%Y-%m-%d %H:%M %Z}" if view.start else ""
-        self._console.print(_text(view.title, "bold"))
-        self._console.print(_text(joined(*view.facts, began), "dim"))
+        self._indented(_text(view.title, "bold"), 0)
+        self._indented(_text(joined(*view.facts, began), "dim"), 0)
         for block in view.findings:
             self._finding(block)
         if view.clear:
@@ -114,13 +114,10 @@ class _Drawing:
         else:
             self._heading(block)
         lines = [header, *([printable(cell) for cell in self._cells(block, row)] for row in block.rows)]
-        shown = [(i, column) for i, column in enumerate(block.columns) if self._wide or not column.optional]
-        widths = {i: max(cell_len(line[i]) for line in lines) for i, _ in shown}
-        widths |= {i: min(widths[i], 24) for i, column in shown if column.kind in ("text", "agent")}
-        spare = self._console.width - sum(width + 2 for width in widths.values())
-        for i, column in shown:
-            if column.kind == "name" and spare < 0:
-                widths[i] = max(widths[i] + spare, _NARROWEST_NAME)
+        widths, spare = self._fit(
+            block.columns, [max(map(cell_len, cells)) for cells in zip(*lines, strict=True)]
+        )
+        shown = [(i, block.columns[i]) for i in widths]
         for line, row in zip(lines, (None, *block.rows), strict=True):
             text = Text(style="" if row else "dim")
             for i, column in shown:
@@ -137,6 +134,21 @@ class _Drawing:
             text.rstrip()
             self._console.print(text)
         self._footer(block)
+
+    def _fit(self, columns: list[Column], wanted: list[int]) -> tuple[dict[int, int], int]:
+        """The width of each column that there is room for, and the room left. The name gives way."""
+        widths = {
+            i: min(width, _WIDEST_TEXT) if column.kind in ("text", "agent") else width
+            for i, (column, width) in enumerate(zip(columns, wanted, strict=True))
+        }
+        name = next(i for i, column in enumerate(columns) if column.kind == "name")
+        spare = self._console.width - sum(width + 2 for width in widths.values())
+        for i in reversed(range(len(columns))):
+            if columns[i].optional and spare < -max(widths[name] - _ROOMY_NAME, 0):
+                spare += widths.pop(i) + 2
+        if spare < 0:
+            widths[name] = max(widths[name] + spare, _NARROWEST_NAME)
+        return widths, spare
 
     def _cells(self, block: Block, row: Row) -> Iterator[str]:
         cells = iter(row.cells)
@@ -161,7 +173,7 @@ class _Drawing:
 
     def _heading(self, block: Block, style: str = "") -> None:
         self._console.print()
-        self._console.print(_text(block.title, f"bold {style}") + _text(block.lead and f": {block.lead}"))
+        self._indented(_text(block.title, f"bold {style}") + _text(block.lead and f": {block.lead}"), 0)
 
     def _footer(self, block: Block) -> None:
         more = block.total - len(block.rows)

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 from otelbridge.report.model import Time, Wait
 from otelbridge.report.steps import MS, Step, Trace
 
-Part = Literal["model", "tool", "person", "held", "between_turns"]
+Part = Literal["model", "tool", "person", "held", "between_turns", "other"]
 
 # A moment in which several things went on counts for the first of them here.
 _PARTS: tuple[Part, ...] = ("model", "tool", "person", "held", "between_turns")
@@ -31,15 +31,16 @@ def time_and_waits(trace: Trace) -> tuple[Time, list[Wait]]:
 
     root = trace.root
     time = Time(wall_ms=root.duration_ms)
-    so_far: list[_Stretch] = []
-    counted = 0
+    so_far = [_Stretch(root.end, root.end, root)]
+    left = time.wall_ms
     for part in _PARTS:
         so_far += stretches[part]
         so_far.sort(key=lambda stretch: stretch.start)
-        covered = _covered(so_far, root.start, root.end) // MS
-        setattr(time, f"{part}_ms", covered - counted)
-        counted = covered
-    time.other_ms = time.wall_ms - counted
+        gaps = list(_gaps(so_far, root.start, root.end))
+        time.other_ms = sum(end - start for start, end, _ in gaps) // MS
+        setattr(time, f"{part}_ms", left - time.other_ms)
+        left = time.other_ms
+    stretches["other"] = gaps
     time.model_sum_ms = sum(end - start for start, end, _ in stretches["model"]) // MS
     time.tool_sum_ms = sum(end - start for start, end, _ in stretches["tool"]) // MS
     time.calls_including_approval = sum(step.includes_approval for step in trace.steps)
@@ -49,10 +50,10 @@ def time_and_waits(trace: Trace) -> tuple[Time, list[Wait]]:
         Wait(
             part,
             step.name,
-            step.subject if step.kind in ("tool", "process") else None,
+            step.subject if step.kind in ("tool", "process") and part != "other" else None,
             (end - start) // MS,
-            step.includes_approval,
-            step.unfinished,
+            part == "tool" and step.includes_approval,
+            part != "other" and step.unfinished,
             trace.place(step, start),
         )
         for part, found in stretches.items()
@@ -82,11 +83,10 @@ def _stretches(trace: Trace) -> Iterator[tuple[Part, _Stretch]]:
                 yield "tool", _Stretch(step.running_since, step.end, step)
 
 
-def _covered(in_order: list[_Stretch], reached: int, limit: int) -> int:
-    covered = 0
-    for start, end, _ in in_order:
+def _gaps(in_order: list[_Stretch], reached: int, limit: int) -> Iterator[_Stretch]:
+    """What the stretches leave uncovered, each with the step that ends it."""
+    for start, end, step in in_order:
+        if reached < start <= limit:
+            yield _Stretch(reached, start, step)
         if end > reached:
-            end = min(end, limit)
-            covered += max(end - max(start, reached), 0)
             reached = end
-    return covered

@@ -43,12 +43,12 @@ def view_of(report: Report, limit: int, sessions_limit: int) -> View:
         facts = [joined(*sorted({session.agent for session in sessions}))]
         if repositories := {session.repository for session in sessions} - {None}:
             facts.append(counted(len(repositories), "project"))
-        start = min((session.at for session in sessions), key=lambda at: at.time, default=None)
+        timed = (session.at for session in sessions if _is_timed(session.summary))
+        start = min(timed, key=lambda at: at.time, default=None)
         tables = [_sessions(sessions, sessions_limit), *_tables(summary, None, 2 * limit)]
         title = counted(len(sessions), "session")
         view = View(title, facts, start, _figures(summary), blocks, clear, tables, list(_notes(summary)))
-    if report.content != "full" and any(f.fingerprint and not f.line for f in summary.failures):
-        view.notes.append("Some error lines are left out; --content full shows them.")
+        view.notes.append("Times are summed over the sessions, which may overlap.")
     if report.skipped_records:
         view.notes.append(
             f"{counted(report.skipped_records, 'damaged or unknown record')} had to be skipped."
@@ -61,12 +61,12 @@ def view_of(report: Report, limit: int, sessions_limit: int) -> View:
 
 
 def session_view(session: SessionReport, summary: Summary, limit: int) -> View:
-    blocks, clear = findings(summary, [], session.folder, limit)
+    blocks, clear = findings(summary, None, session.folder, limit)
     facts = session.folder, session.branch and f"on {session.branch}", _PHASES.get(session.phase)
     return View(
         f"{session.agent} session {session.id}",
         list(filter(None, facts)),
-        session.at,
+        session.at if _is_timed(summary) else None,
         _figures(summary),
         blocks,
         clear,
@@ -84,7 +84,9 @@ def _figures(summary: Summary) -> list[Figure]:
     floor, has_usage = at_least(spend.incomplete_calls), spend.input_tokens or spend.output_tokens
     troubles = (f"{count:,} {what}" for count, what in _troubles(summary) if count)
     figures = [
-        Figure("Wall time", lasting(time.wall_ms), f"{lasting(time.model_ms + time.tool_ms)} at work"),
+        Figure("Wall time", lasting(time.wall_ms), f"{lasting(time.model_ms + time.tool_ms)} at work")
+        if _is_timed(summary)
+        else Figure("Wall time", "unknown", "the times shown are stand-ins"),
         Figure(
             "Turns",
             f"{totals.turns:,}",
@@ -102,6 +104,10 @@ def _figures(summary: Summary) -> list[Figure]:
         Figure("Tokens out", f"{floor}{spend.output_tokens:,}"),
         Figure("Cost", cost_of(spend), priced),
     ]
+
+
+def _is_timed(summary: Summary) -> bool:
+    return 2 * summary.time.estimated_spans < summary.totals.spans
 
 
 def _troubles(summary: Summary) -> tuple[tuple[int, str], ...]:
@@ -174,7 +180,7 @@ def _time(summary: Summary) -> Block:
     rows = [
         Row([name, lasting(part), f"{part / time.wall_ms:.0%}"], share=part / time.wall_ms)
         for name, part in parts.items()
-        if part
+        if part and _is_timed(summary)
     ]
     notes = []
     if calls := time.calls_including_approval:
@@ -249,7 +255,8 @@ def _sessions(sessions: list[SessionReport], limit: int) -> Block:
         summary = session.summary
         project = (session.repository or "").replace("\\", "/").rstrip("/").rpartition("/")[2]
         counts = summary.totals.turns, summary.totals.tool_calls, summary.totals.tool_errors
-        cells = [short_id(session.id), session.agent, project, lasting(summary.time.wall_ms)]
+        wall = lasting(summary.time.wall_ms) if _is_timed(summary) else "unknown"
+        cells = [short_id(session.id), session.agent, project, wall]
         return Row([*cells, *(f"{count:,}" for count in counts), cost_of(summary.spend)], session.at)
 
     columns = [
@@ -269,4 +276,4 @@ def _sessions(sessions: list[SessionReport], limit: int) -> Block:
 
 def short_id(session_id: str) -> str:
     """Enough to find the file by. Ids that begin with a time differ only after their first eight letters."""
-    return session_id[:13] if len(session_id) > 20 else session_id
+    return session_id[:13]

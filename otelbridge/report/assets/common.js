@@ -35,7 +35,8 @@ const two = (value) => String(value).padStart(2, "0");
 const number = new Intl.NumberFormat("en-US").format;
 const compact = new Intl.NumberFormat("en-US", { notation: "compact", maximumFractionDigits: 1 }).format;
 const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
-const dollars = (amount) => `$${amount.toFixed(amount >= 0.1 || !amount ? 2 : 4)}`;
+const dollars = (amount) =>
+  `$${amount >= 100 ? number(Math.round(amount)) : amount.toFixed(amount >= 0.1 || !amount ? 2 : 4)}`;
 
 function lasting(ms) {
   if (ms < 999.5) return `${Math.round(ms)}ms`;

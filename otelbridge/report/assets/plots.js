@@ -1,6 +1,6 @@
 // Context, tokens and cost, response by response, so that a pause of hours takes no room.
 
-const PLOT = { width: 420, height: 170, left: 48, right: 8, top: 8, bottom: 20 };
+const PLOT = { height: 170, left: 48, right: 8, top: 8, bottom: 20 };
 
 function svg(tag, attributes, ...children) {
   const node = document.createElementNS("http://www.w3.org/2000/svg", tag);
@@ -22,22 +22,24 @@ function plotsOf(trace) {
     span.agent ? [] : span.notes.filter(([name]) => name === "compaction").map(([, time]) => time));
   const rebuilds = (spans) => spans.flatMap((span, index) => (trace.rebuilds.has(span.id) ? [index] : []));
   const sofar = trace.omitted ? "over the spans drawn" : "so far";
+  const isPriced = responses.some((span) => span.cost !== undefined);
+  const width = isPriced ? 420 : 640; // so that two plots are as high as three
   const plots = [
-    plot(trace, own.length ? "Context of the main agent" : "Context", main, compact, [
+    plot(trace, width, own.length ? "Context of the main agent" : "Context", main, compact, [
       { name: "Input", tone: "model", values: main.map((span) => span.tokens[0]) },
       { name: "From the cache", tone: "tool", values: main.map((span) => span.tokens[2]) },
     ], [
       { name: "Cache rebuild", tone: "warn", at: rebuilds(main) },
       { name: "Compaction", tone: "agent", at: compactions.map((time) => main.findIndex((span) => span.end > time)) },
     ]),
-    plot(trace, `Tokens ${sofar}, cache reads aside`, responses, compact, [
+    plot(trace, width, `Tokens ${sofar}, cache reads aside`, responses, compact, [
       { name: "Input", tone: "model", values: running((span) => Math.max(span.tokens[0] - span.tokens[2], 0)) },
       { name: "Output", tone: "agent", values: running((span) => span.tokens[1]) },
     ]),
   ];
-  if (responses.some((span) => span.cost !== undefined)) {
+  if (isPriced) {
     const gaps = trace.spans.some((span) => span.kind === "model" && (span.cost === undefined || span.facts?.Incomplete));
-    plots.push(plot(trace, `Estimated cost ${sofar}`, responses, dollars, [
+    plots.push(plot(trace, width, `Estimated cost ${sofar}`, responses, dollars, [
       { name: gaps ? "At least" : "Cost", tone: "model", values: running((span) => span.cost ?? 0) },
     ], [{ name: "Cache rebuild", tone: "warn", at: rebuilds(responses) }]));
   }
@@ -49,8 +51,8 @@ function roundCeiling(value) {
   return unit * [1, 1.5, 2, 3, 4, 5, 6, 8, 10].find((factor) => unit * factor >= value * 0.999999);
 }
 
-function plot(trace, title, spans, format, series, marks = []) {
-  const { width, height, left, right, top, bottom } = PLOT;
+function plot(trace, width, title, spans, format, series, marks = []) {
+  const { height, left, right, top, bottom } = PLOT;
   const floor = height - bottom;
   const ceiling = roundCeiling(series.flatMap(({ values }) => values).reduce((a, b) => Math.max(a, b), 0) || 1);
   const x = (index) => left + (index / spans.length) * (width - left - right);
@@ -68,7 +70,7 @@ function plot(trace, title, spans, format, series, marks = []) {
     svg("text", { x: (left + width) / 2, y: height - 4, "text-anchor": "middle" }, counted(spans.length, "response")),
     svg("text", { x: width - right, y: height - 4, "text-anchor": "end" }, trace.clock(spans.at(-1).end)));
   for (const { tone, values } of series) {
-    const steps = outline(values).map((index) => `H${x(index).toFixed(1)}V${y(values[index]).toFixed(1)}`);
+    const steps = outline(values, width).map((index) => `H${x(index).toFixed(1)}V${y(values[index]).toFixed(1)}`);
     const line = `M${left},${y(values[0])}${steps.join("")}H${width - right}`;
     picture.append(
       svg("path", { class: `area ${tone}`, d: `${line}V${floor}H${left}Z` }),
@@ -110,8 +112,8 @@ function plot(trace, title, spans, format, series, marks = []) {
 }
 
 // The indexes worth drawing: of each pixel's values, the lowest, the highest and the last.
-function outline(values) {
-  const size = Math.ceil(values.length / PLOT.width);
+function outline(values, width) {
+  const size = Math.ceil(values.length / width);
   const kept = [];
   for (let first = 0; first < values.length; first += size) {
     const last = Math.min(first + size, values.length) - 1;

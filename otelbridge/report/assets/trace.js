@@ -48,7 +48,7 @@ class Trace {
   subject(span) {
     if (span.tokens) return `${compact(span.tokens[0])} in, ${compact(span.tokens[1])} out`;
     if (span.kind !== "tool" && span.kind !== "process") return span.texts?.Prompt ?? span.texts?.Usage ?? "";
-    return span.command ?? this.relative(span.effects.find(([action]) => action !== "process")?.[1] ?? "");
+    return span.command?.replace(/^cd [^\s;&|]{20,} && /, "cd … && ") ?? this.relative(span.effects.find(([action]) => action !== "process")?.[1] ?? "");
   }
 
   searchText(span) {

@@ -11,7 +11,9 @@ class Waterfall {
     this.folded = new Set();
     this.selected = trace.root;
     this.search = searchBox("Search spans: a command, file, error or id", () => this.filter());
-    this.search.onkeydown = (event) => event.key === "Enter" && this.nextMatch(event.shiftKey ? -1 : 1);
+    this.search.onkeydown = (event) => {
+      if (event.key === "Enter") this.nextMatch(event.shiftKey ? -1 : 1);
+    };
     this.failedOnly = el("input", { type: "checkbox", onchange: () => this.filter() });
     this.status = el("span.muted", { role: "status" });
     this.axis = el("div.axis");
@@ -236,7 +238,7 @@ function detailsOf(trace, span) {
     Agent: trace.agentOf(span),
     Began: trace.clock(span.start),
     Took: lasting(span.end - span.start),
-    Waited: span.waited && `${lasting(span.waited)} of that, before it ran`,
+    Waited: span.waited && `${lasting(span.waited)} of that, for a person or in a queue`,
     Input: input,
     "Cache read": read,
     "Cache write": written,
