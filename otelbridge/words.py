@@ -51,3 +51,10 @@ def usage_summary(attributes: Mapping[str, object]) -> str:
     if "otelbridge.total.cost.usd" not in attributes:
         return f"{tokens}, no known price"
     return f"{tokens}, {'at least ' if floor or total('unpriced_calls') else ''}{dollars(total('cost.usd'))}"
+
+
+def rfc3339(nanoseconds: int) -> str:
+    from datetime import UTC, datetime
+
+    moment = datetime.fromtimestamp(nanoseconds // 1_000_000 / 1000, UTC)
+    return moment.isoformat("T", "milliseconds").replace("+00:00", "Z")

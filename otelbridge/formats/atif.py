@@ -13,6 +13,7 @@ from otelbridge.formats.base import BadRecord, Context, Format, Header, Json, Pa
 from otelbridge.formats.loose import as_int, as_list, as_object, as_text, content_text, first_text, json_text
 from otelbridge.formats.usual_tools import usual_call
 
+_SOURCES = "system", "user", "agent"
 _MOST_CALLS_IN_A_STEP = 1_000
 # ATIF has no names for these counts, so Harbor's agents put them in `extra`.
 _CACHE_WRITES = (
@@ -37,6 +38,8 @@ class AtifParser(Parser):
         if not isinstance(record.get("steps"), list):
             raise BadRecord("a trajectory with no steps")
         yield from self._trajectory(record, self.agent, "")
+        if odd := [step for step in _objects(record["steps"]) if step.get("source") not in _SOURCES]:
+            raise BadRecord(f"step {as_int(odd[0].get('step_id'))} has an unknown source")
 
     def _trajectory(self, trajectory: Json, agent: str, parent: str) -> Iterator[ev.Event]:
         about = as_object(trajectory.get("agent"))

@@ -12,6 +12,7 @@ from otelbridge import events as ev
 from otelbridge.effects.paths import resolve
 from otelbridge.formats.base import BadRecord, Context, Format, Header, Json, Parser, Reference, parse_time
 from otelbridge.formats.loose import Count, as_text, first_text
+from otelbridge.words import rfc3339
 
 _PHASES: dict[str, ev.Phase] = {
     "idle": "idle",
@@ -26,7 +27,7 @@ class _Record(msgspec.Struct, gc=False):
 
     session_id: str
     phase: str
-    turn_count: Count = 0
+    turn_count: Count | None = None
     view_name: str | None = None
     stack_name: str | None = None  # the older spelling
     agent_name: str | None = None
@@ -59,8 +60,8 @@ class AtomicParser(Parser):
             cwd="" if self.context.has_subject else repository,
             phase=phase,
             attributes={
-                "otelbridge.session.turn_count": record.turn_count,
-                "otelbridge.session.last_interaction": as_text(record.last_interaction or record.started_at),
+                "otelbridge.session.turn_count": record.turn_count or 0,
+                "otelbridge.session.last_interaction": rfc3339(last) if last else "",
                 "otelbridge.agent.display_name": record.agent_display_name or "",
                 "otelbridge.atomic.phase": record.phase,
                 "otelbridge.atomic.view": record.view_name or record.stack_name or "",

@@ -12,12 +12,19 @@ from otelbridge.formats.base import Json
 # Bounded, so that sums of these still fit a 64-bit attribute.
 Count = Annotated[int, msgspec.Meta(ge=0, le=10**12)]
 
+_encode_sorted = msgspec.json.Encoder(order="sorted").encode
+
 
 def as_text(value: object) -> str:
     return value if isinstance(value, str) else ""
 
 
 def as_int(value: object) -> int | None:
+    if isinstance(value, float | str):  # as after a trip through a data frame
+        try:
+            value = msgspec.convert(value, int, strict=False)
+        except msgspec.ValidationError:
+            return None
     return value if type(value) is int and abs(value) <= 10**12 else None
 
 
@@ -39,13 +46,13 @@ def as_object(value: object) -> Json:
 
 
 def json_text(value: object) -> str:
-    """Arguments as text, however they were stored."""
+    """Arguments as text, however they were stored. Keys are sorted, so that a digest is stable."""
     if value is None or isinstance(value, str):
         return value or ""
     try:
-        return msgspec.json.encode(value).decode()
+        return _encode_sorted(value).decode()
     except UnicodeEncodeError:
-        return json.dumps(value)
+        return json.dumps(value, sort_keys=True)
 
 
 def first_text(fields: Json, *keys: str) -> str:

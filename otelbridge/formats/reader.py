@@ -87,7 +87,8 @@ class Reader:
             self._on_skip(self.line, fault)
         for clean in records:
             try:
-                record = self._parser.decoder.decode(clean)
+                # Not strictly: a file that went through a data frame has 12.0 or "12" for 12.
+                record = msgspec.json.decode(clean, type=self._parser.decoder.type, strict=False)
             except _UNREADABLE as error:
                 self._on_skip(self.line, f"a wrong field: {error}")
             else:

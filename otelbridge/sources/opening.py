@@ -66,7 +66,9 @@ def read_ranges(path: Path, ranges: Iterable[tuple[int, int]]) -> Iterator[bytes
 
 def is_plain(head: bytes) -> bool:
     """Whether a file that begins so is given as it is, so that an offset into it means something."""
-    return not (head.startswith((_GZIP, _ZSTD)) or _utf16(head) or _DOCUMENT.match(head))
+    return not (
+        head.startswith((_GZIP, _ZSTD)) or _utf16(head) or _DOCUMENT.match(head) or _ends_lines_with_cr(head)
+    )
 
 
 def _expanded_within_limit(path: Path, size: int) -> Iterator[bytes]:
@@ -119,8 +121,14 @@ def _as_utf8(chunks: Iterator[bytes]) -> Iterator[bytes]:
     return whole
 
 
+def _ends_lines_with_cr(head: bytes) -> bool:
+    return b"\n" not in head and b"\r" in head[:-1]
+
+
 def _as_lines(chunks: Iterator[bytes]) -> Iterable[bytes]:
     head = next(chunks, b"")
+    if _ends_lines_with_cr(head):
+        head, chunks = head.replace(b"\r", b"\n"), (chunk.replace(b"\r", b"\n") for chunk in chunks)
     if not _DOCUMENT.match(head):
         return chain([head], chunks)
     document = bytearray(head)

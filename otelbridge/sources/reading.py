@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -52,14 +53,17 @@ class SessionReader:
     skips: Skips = field(default_factory=Skips)
     now: int = field(default_factory=time.time_ns)
 
-    def events(self) -> Iterator[list[Event]]:
+    def copied_history(self) -> dict[str, str]:
+        """`Context.owners` after the transcripts that this session was forked from."""
         owners: dict[str, str] = {}
         for original in self.session.originals:
-            try:
+            with contextlib.suppress(OtelbridgeError):  # the fork then keeps what could not be found in it
                 for _ in self._read([original], owners, Skips(), None):
                     pass
-            except OtelbridgeError:
-                continue  # the fork then keeps what could not be found in it
+        return owners
+
+    def events(self) -> Iterator[list[Event]]:
+        owners = self.copied_history()
         for note in self.session.notes:
             yield from self._read([note], {}, self.skips, None)
         for _, copies in groupby(self.session.transcripts, key=lambda transcript: transcript.header.id):
@@ -74,6 +78,8 @@ class SessionReader:
             if spans := assembler.feed(events):
                 yield assembler.agent_name, spans
         spans = assembler.finish()
+        if not spans and self.skips.count:
+            raise OtelbridgeError(f"{session.transcripts[0].name}: none of its records could be used")
         if spans and _is_stale(spans[-1], self.now):
             spans[-1].attributes["otelbridge.session.stale"] = True
         yield assembler.agent_name, spans

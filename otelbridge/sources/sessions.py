@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import glob
+import json
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -16,6 +17,7 @@ from otelbridge.sources.transcripts import Transcript, recognise
 
 __all__ = ["Finder", "Session", "files_under"]
 
+_MAX_DIAGNOSED_BYTES = 50_000_000
 _NEVER_TRANSCRIPTS = frozenset((".git", "node_modules", "__pycache__", ".venv"))
 
 
@@ -87,6 +89,8 @@ class Finder:
     def _why_not(self, path: Path) -> str:
         if not path.stat().st_size:
             return "it is empty"
+        if fault := _syntax_error(path):
+            return f"not valid JSON: line {fault.lineno}: {fault.msg}"
         if self._only:
             return f"no {self._only} session in it"
         return f"not a session in any known format ({', '.join(format_names())})"
@@ -133,6 +137,19 @@ class Finder:
         others = [t for t in kin if t.identity != transcript.identity]
         # A store holds many sessions, and then the id picks one.
         return next((t for t in others if t.header.id == reference.id or len(others) == 1), None)
+
+
+def _syntax_error(path: Path) -> json.JSONDecodeError | None:
+    """What is wrong with the first value of a file that starts as JSON."""
+    try:
+        text = path.read_text("utf-8-sig") if path.stat().st_size < _MAX_DIAGNOSED_BYTES else ""
+        if text.startswith(("{", "[")):
+            json.JSONDecoder().raw_decode(text)
+    except json.JSONDecodeError as error:
+        return error
+    except (OSError, ValueError, RecursionError):
+        pass
+    return None
 
 
 def _has_neighbours(transcript: Transcript) -> bool:

@@ -76,6 +76,7 @@ def test_rejected_spans_fail_the_run(tmp_path, transcript):
     [
         (None, "No such file"),
         (b"", "empty"),
+        (b'{\n"a": 1,\n"b"}', "not valid JSON: line 3"),
         (b'{"a": 1}\n', "known format"),
         (bytes(range(256)), "known format"),
     ],
