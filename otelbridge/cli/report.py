@@ -148,7 +148,10 @@ def _check_output(name: str) -> None:
         if path.is_file():
             with path.open("rb") as file:
                 opening = file.read(1024).removeprefix(b"\xef\xbb\xbf").lstrip()
-            if opening and not opening.startswith(b"<"):
+            is_page = opening.lower().startswith((b"<!doctype html", b"<html"))
+            # An empty .jsonl is a session about to begin.
+            is_blank = not path.stat().st_size and path.resolve().suffix.lower() not in (".json", ".jsonl")
+            if not (is_page or is_blank):
                 raise SettingError(
                     f"--html {name} is not a page and may be a transcript, so it stays; choose another name"
                 )

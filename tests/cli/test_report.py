@@ -134,14 +134,25 @@ def test_colour_only_where_wanted_and_any_encoding(tmp_path):
 
 def test_the_page_is_private_and_replaces_only_a_page(tmp_path, transcript):
     page = tmp_path / "report.html"
-    page.write_text("<p>an earlier one")
+    page.write_text("<!DOCTYPE html><p>an earlier one")
     assert run(tmp_path, "report", transcript, "--html", page).returncode == 0
     assert page.read_text("utf-8").startswith("<!doctype html>")
     assert os.name == "nt" or page.stat().st_mode & 0o777 == 0o600
 
     before = transcript.read_bytes()
     os.link(transcript, tmp_path / "linked.html")
-    for target in (transcript, tmp_path / "linked.html", tmp_path, tmp_path / "no" / "r.html", ""):
+    begun, torn = tmp_path / "begun.jsonl", tmp_path / "torn"
+    begun.touch()
+    torn.write_bytes(b'<p>"}\n' + before)
+    for target in (
+        transcript,
+        begun,
+        torn,
+        tmp_path / "linked.html",
+        tmp_path,
+        tmp_path / "no" / "r.html",
+        "",
+    ):
         done = run(tmp_path, "report", "--sample", "--html", target)
         assert done.returncode == 2 and "--html" in done.stderr
     assert transcript.read_bytes() == before
