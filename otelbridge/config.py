@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, get_args
@@ -74,6 +74,7 @@ class Settings:
     trace_per: TracePer | None = None
     prices: Path | None = None
     environ: Mapping[str, str] = field(default_factory=lambda: os.environ, repr=False)
+    may_be_new: bool = False  # the file is about to be written
 
     @property
     def path(self) -> Path:
@@ -83,7 +84,7 @@ class Settings:
     def file(self) -> ConfigFile:
         """A file that was named must exist."""
         named = self.config or self.environ.get("OTELBRIDGE_CONFIG")
-        return parse_config(read_text(self.path, missing_ok=not named), self.path)
+        return parse_config(read_text(self.path, missing_ok=self.may_be_new or not named), self.path)
 
     @cached_property
     def destination(self) -> Destination:
@@ -118,8 +119,15 @@ class Settings:
 
     @property
     def headers_command(self) -> list[str]:
-        command = self.file.headers_command if self._file_applies else []
+        command = self.file.headers_command if self.file_applies else []
         return [os.path.expanduser(word) for word in command]  # noqa: PTH111
+
+    def for_hooks(self) -> Settings:
+        """One follower serves every session, so one project's variables must not redirect them all."""
+        if not self.file.endpoint:
+            return self
+        kept = {name: value for name, value in self.environ.items() if not name.startswith("OTEL_")}
+        return replace(self, environ=kept)
 
     def choice(self, name: Literal["content", "trace_per"]) -> tuple[Any, str]:
         """A setting's value, and where it came from."""
@@ -154,7 +162,7 @@ class Settings:
         )
 
     def _destination(self, fresh_headers: Sequence[str]) -> Destination:
-        variables = self._as_variables() if self._file_applies else {}
+        variables = self._as_variables() if self.file_applies else {}
         headers = [*fresh_headers, *self.headers]
         try:
             return resolve_destination(self.endpoint, self.protocol, headers, self.environ, variables)
@@ -168,7 +176,7 @@ class Settings:
         return f"{self.path}: {variable[1].lower()}"
 
     @cached_property
-    def _file_applies(self) -> bool:
+    def file_applies(self) -> bool:
         """The file's credentials are for the file's endpoint, and never follow a flag to another."""
         if not self.file.endpoint:
             return True

@@ -36,7 +36,10 @@ class LockFile:
         return True
 
     def release(self, slot: int | None = None) -> None:
-        _set(self._descriptor, slot, False)
+        try:  # noqa: SIM105 (contextlib is slow to import)
+            _set(self._descriptor, slot, False)
+        except PermissionError:
+            pass  # Windows, for a lock that was not held
 
     def close(self) -> None:
         os.close(self._descriptor)

@@ -13,6 +13,7 @@ from otelbridge.sources.reading import SessionReader, Skips
 from otelbridge.sources.sessions import Session
 from otelbridge.spans.options import Options
 from otelbridge.spans.span import Span
+from otelbridge.words import rfc3339
 
 
 class Progress(NamedTuple):
@@ -70,13 +71,3 @@ class Replayer:
             return 0
         settled = SessionReader(session, self.lenient).spans(self.options)
         return self.end_at - max((span.end for _, spans in settled for span in spans), default=self.end_at)
-
-
-def rfc3339(time: int) -> str:
-    from datetime import UTC, datetime
-
-    return (
-        datetime.fromtimestamp(time // 1_000_000 / 1000, UTC)
-        .isoformat("T", "milliseconds")
-        .replace("+00:00", "Z")
-    )

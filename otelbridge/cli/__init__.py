@@ -14,6 +14,11 @@ from otelbridge.errors import OtelbridgeError, SettingError
 # Name to its module here and its line in `--help`, which must not have to import them all.
 _COMMANDS = {
     "replay": ("replay", "Send recorded sessions to a backend or a file, or draw them."),
+    "watch": ("watch", "Follow running sessions, and send their spans as they happen."),
+    "install": ("install", "Add otelbridge to an agent's hooks, or print a service for watch."),
+    "uninstall": ("install", "Take otelbridge out of an agent's hooks."),
+    "hook": ("watch", "What an agent calls, once installed."),
+    "doctor": ("doctor", "Check agents, settings, the endpoint and the backlog."),
     "report": ("report", "Show what went wrong in a session, what it cost and what it touched."),
 }
 

@@ -56,14 +56,14 @@ class Sender:
         self._outbox.filled.set()
         self._thread.join(seconds)
 
-    def flush(self, patience: float) -> bool:
+    def flush(self, patience: float, give_up: Callable[[], bool] = lambda: False) -> bool:
         """Wait until nothing waits, or until nothing has left for `patience` seconds (then False)."""
         self._outbox.filled.set()
         least, deadline = None, 0.0
         while waiting := self._outbox.backlog().waiting:
             if least is None or waiting < least:
                 least, deadline = waiting, time.monotonic() + patience
-            if time.monotonic() >= deadline:
+            if time.monotonic() >= deadline or give_up():
                 return False
             time.sleep(0.02)
         return True

@@ -60,9 +60,11 @@ class Family:
         opening = (
             event if isinstance(event, ev.AgentStarted) else ev.Event(time=event.time, agent=event.agent)
         )
+        guessed = self._tree.guessed_times
         span = self._tree.open("agent", opening, "")
         if not event.time:  # its work will say when it ran
             span.start = span.end = 0
+            self._tree.guessed_times = guessed
             del span.attributes["otelbridge.time.estimated"]
         span.attributes["otelbridge.agent.instance_id"] = self._tree.describe.identifier(event.agent)
         if not self._tree.per_turn:

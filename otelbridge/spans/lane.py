@@ -8,6 +8,7 @@ from typing import NamedTuple
 from msgspec import Struct, structs
 
 from otelbridge import events as ev
+from otelbridge.effects.paths import resolve
 from otelbridge.spans.span import MIN_DURATION, Link, Span
 from otelbridge.spans.touches import Touched, resolved
 from otelbridge.spans.tree import Scope, Tree
@@ -167,8 +168,8 @@ class Lane:
         scope = self.current
         span = self._tree.open("tool", event, event.id)
         span.end += MIN_DURATION
-        if not event.cwd:
-            event = structs.replace(event, cwd=self.cwd)
+        if event.cwd != self.cwd:
+            event = structs.replace(event, cwd=resolve(self.cwd, event.cwd) or self.cwd)
         self.call_span_ids[event.id] = span.span_id
         self.calls[event.id] = Call(span, scope, event)
         scope.open_calls += 1

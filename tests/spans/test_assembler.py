@@ -54,6 +54,23 @@ def test_with_a_trace_for_each_turn_sub_agents_follow_their_turn():
     assert (first.parent_id, first.links[0].span_id) == (b"", spans.root.span_id)
 
 
+def test_a_sub_agent_is_found_by_its_call_and_leaves_the_roots_times_exact():
+    events = [
+        *delegation(4)[:2],
+        ev.AgentSpawned(call_id="c"),
+        ev.AgentStarted(agent="a", parent="s", call_id="c"),
+    ]
+    spans = assemble([*events, response("m", 3, agent="a")])
+    assert spans.parent(spans.of("agent")[0]) is spans.tool("c")
+    assert "otelbridge.time.estimated" not in spans.root.attributes
+
+
+def test_a_calls_relative_folder_starts_from_the_sessions():
+    call = ev.ToolCalled(id="c", name="sh", time=at(1), command="touch a", cwd="..")
+    spans = assemble([ev.SessionDescribed(cwd="/work/shop"), call, ev.ToolReturned(id="c", time=at(2))])
+    assert spans.tool("c").attributes["otelbridge.files.written"] == ("/work/a",)
+
+
 def test_a_call_with_no_result_ends_at_the_last_known_time():
     call = ev.ToolCalled(id="c", name="Write", time=at(1), effects=(ev.Effect("written", "/a"),))
     spans = assemble([ev.TurnStarted(id="t", time=at(0)), call, response("m", 7)])

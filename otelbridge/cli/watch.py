@@ -1,0 +1,182 @@
+"""`otelbridge watch`, and the part of `otelbridge hook` that runs detached."""
+
+from __future__ import annotations
+
+import os
+import re
+import signal
+import sys
+import time
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from otelbridge.cli.flags import (
+    content_flag,
+    destination_flags,
+    prices_flag,
+    state_dir_flag,
+    trace_per_flag,
+    with_settings,
+)
+from otelbridge.cli.terminal import complain, say
+from otelbridge.errors import OtelbridgeError
+from otelbridge.words import counted
+
+if TYPE_CHECKING:
+    from otelbridge.config import Settings
+    from otelbridge.watch.follower import Follower
+    from otelbridge.watch.running import Run
+
+_UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400}
+
+_EXAMPLES = """\b
+Examples:
+  otelbridge watch                            every agent on this machine, from now on
+  otelbridge watch --endpoint localhost:4317
+  otelbridge watch --from-start --once        send the past too, then exit
+  otelbridge watch session.jsonl              one session and its sub-agents
+"""
+
+
+def _seconds(context: click.Context, parameter: click.Parameter, value: str | None) -> float | None:
+    if value is None:
+        return None
+    if not (found := re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?([smhd]?)", value)):
+        raise click.BadParameter("give a time such as 30s, 10m or 2h")
+    return float(found[1]) * _UNITS[found[2]]
+
+
+@click.command(epilog=_EXAMPLES)
+@click.argument("paths", nargs=-1, type=click.Path(path_type=Path, readable=False), metavar="[PATH]...")
+@click.option("--from-start", is_flag=True, help="Also send the sessions that were there before.")
+@click.option("--once", is_flag=True, help="Catch up, send what waits, and exit.")
+@click.option(
+    "--stale-after",
+    metavar="TIME",
+    callback=_seconds,
+    help="Close a session that is this quiet. Default: 10m.",
+)
+@click.option("--retry-refused", is_flag=True, help="Try again what the backend has refused for good.")
+@click.option("--format", metavar="NAME", help="Follow only this format.")
+@click.option("--lenient", is_flag=True, help="Skip unknown events even where a format forbids it (dsh).")
+@destination_flags
+@content_flag
+@prices_flag
+@trace_per_flag
+@state_dir_flag
+@with_settings
+def watch(
+    settings: Settings,
+    paths: tuple[Path, ...],
+    from_start: bool,
+    once: bool,
+    stale_after: float | None,
+    retry_refused: bool,
+    format: str | None,
+    lenient: bool,
+    state_dir: Path,
+) -> None:
+    """Follow running sessions, and send each span as it settles.
+
+    PATH is a transcript or a folder; by default, the folders of all agents on this machine. A session is
+    sent whole as soon as it changes. Sessions that have not changed since watch first ran are left alone.
+    Spans wait on disk until the backend has accepted them.
+    """
+    started = time.time_ns()
+
+    from otelbridge.delivery.outbox import Outbox
+    from otelbridge.formats import format_named
+    from otelbridge.watch.ledger import watched_since
+    from otelbridge.watch.running import Run
+
+    for path in paths:
+        if not os.path.isdir(path) and not os.path.isfile(path):  # noqa: PTH112, PTH113 (never raise)
+            raise OtelbridgeError(f"{path}: no such file or folder")
+    only = format and format_named(format).name
+    destination, _ = settings.destination, settings.options  # a wrong setting stops us before any change
+    with Outbox(state_dir, settings.outbox_bytes, complain) as outbox:
+        if retry_refused:
+            say(f"Trying {counted(outbox.retry_set_aside(), 'refused span')} again.")
+    named = [os.path.abspath(path) for path in paths]  # noqa: PTH100 (also folds "..")
+    since = watched_since(state_dir, named or [""], 0 if from_start else started, complain)
+    cwd = Path.cwd()
+
+    def places() -> dict[str, int]:
+        return (
+            dict(zip(named, since, strict=True)) if named else dict.fromkeys(_installed(only, cwd), since[0])
+        )
+
+    run = Run("once" if once else "watch", state_dir, settings, complain, places, only, lenient, stale_after)
+    if not once:
+        run.on_ready = lambda: _introduce(list(places()), str(destination), max(since) == started)
+        run.on_follow = _following
+    _run(run)
+    _conclude(run, str(destination), is_first=max(since) == started)
+    if once and (run.failed or run.waiting):
+        sys.exit(1)
+
+
+@click.command()
+@destination_flags
+@content_flag
+@prices_flag
+@trace_per_flag
+@state_dir_flag
+@with_settings
+def hook(settings: Settings, state_dir: Path) -> bool:
+    """What an agent calls, with its hook's JSON on standard input. See `otelbridge install`.
+
+    It prints nothing and always exits 0. A detached process follows the session and sends its spans;
+    what that has to say is in hook.log in the state folder, and in `otelbridge doctor`.
+    """
+    from otelbridge.hooks.follow import log
+    from otelbridge.watch.running import Run
+
+    state_dir = state_dir.absolute()
+    config = settings.path if settings.config or "OTELBRIDGE_CONFIG" in os.environ else None
+    settings = replace(settings, config=config, prices=settings.prices and settings.prices.absolute())
+    os.chdir(state_dir.anchor)  # the project's folder must stay free to be removed or unmounted
+    run = Run("hooks", state_dir, settings, partial(log, state_dir))
+    _run(run)
+    return not run.stopping and not run.is_stuck
+
+
+def _run(run: Run) -> None:
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: run.stop())
+    run()
+
+
+def _installed(only: str | None, cwd: Path) -> list[str]:
+    from otelbridge.sources.homes import agent_folders
+
+    found = agent_folders(os.environ, Path.home(), cwd)
+    return [str(place.absolute()) for name in found if only in (None, name) for place in found[name]]
+
+
+def _introduce(places: list[str], destination: str, is_first: bool) -> None:
+    shown = ", ".join(places[:4]) + (f" and {len(places) - 4} more" if len(places) > 4 else "")
+    say(f"Watching {shown}" if places else "Watching for agents; none has sessions on this machine yet")
+    say(f"Sending to {destination}. Ctrl-C stops; nothing is lost by stopping.")
+    if is_first:
+        say("A session is sent whole once it changes. For the earlier ones, add --from-start.")
+
+
+def _following(follower: Follower) -> None:
+    assembler = follower.assembler
+    say(f"Following {assembler.agent_name} session {follower.session.id}: trace {assembler.trace_id.hex()}")
+
+
+def _conclude(run: Run, destination: str, *, is_first: bool) -> None:
+    if run.mode == "once" and is_first:
+        say("The next run sends what changes from now on. For earlier sessions, add --from-start.")
+    if run.mode == "once" and run.unfinished:
+        say(f"{counted(run.unfinished, 'session')} still at work, and left open; --stale-after 0 closes all.")
+    waiting = (
+        f"; {counted(run.waiting, 'span')} kept in {run.state_dir} for the next run" if run.waiting else ""
+    )
+    say(f"Sent {counted(run.accepted, 'span')} to {destination}{waiting}")

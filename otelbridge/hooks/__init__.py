@@ -1,0 +1,1 @@
+"""Agents' command hooks: installing them, and what runs when one is called."""

@@ -1,0 +1,1 @@
+"""Following running sessions into the outbox, for `watch` and for hooks."""

@@ -1,0 +1,180 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+from otelbridge.hooks.entry import _fields
+from tests.claude import Transcript
+from tests.receivers import Reply, receiver
+from tests.support import run
+from tests.watch.support import (
+    Watch,
+    append,
+    attributes,
+    call_hook,
+    check_whole,
+    configure,
+    environment,
+    follower_of,
+    of_kind,
+    replayed,
+    state_of,
+    stop_follower,
+    wait_for,
+)
+
+TRACE, PARENT = "4bf92f3577b34da6a3ce929d0e0e4736", "00f067aa0ba902b7"
+
+
+@pytest.fixture
+def backend(tmp_path):
+    with receiver("http/protobuf") as running:
+        configure(tmp_path, running)
+        yield running
+        stop_follower(tmp_path)
+
+
+@pytest.fixture
+def main():
+    transcript = Transcript()
+    transcript.user("Go")
+    transcript.use("a", "Bash", {"command": "ls"})
+    transcript.say()
+    return transcript
+
+
+def projects(home):
+    return home / ".claude" / "projects" / "shop"
+
+
+def test_one_follower_sends_the_announced_session_as_it_goes_and_ends_with_it(tmp_path, backend, main):
+    other = Transcript("7c1d52be-93f4-4a07-8d1e-2b7a40c5e913")
+    other.user("Not announced")
+    other.say()
+    path = projects(tmp_path) / f"{main.session}.jsonl"
+    call_hook(tmp_path, path, "SessionStart", OTEL_EXPORTER_OTLP_PROTOCOL="a project's own")
+    follower = wait_for(lambda: follower_of(tmp_path))
+    other.save(path.parent)
+    main.save(path.parent)
+    wait_for(lambda: len(backend.spans) == 4)
+    append(path, [main.user("More"), main.call("t", "Task", {"prompt": "Look"})])
+    child = main.child("a1")
+    child.user("Look")
+    child.use("r", "Read", {"file_path": "a"})
+    child.save(path.parent)
+    wait_for(lambda: len(of_kind(backend.spans, "tool")) == 2)
+    assert follower_of(tmp_path) == follower
+    call_hook(tmp_path, path, "SessionEnd")
+    wait_for(lambda: not follower_of(tmp_path))
+    check_whole(backend.spans, path)
+    (root,) = map(attributes, of_kind(backend.spans, "session"))
+    assert (root["otelbridge.session.phase"], root["otelbridge.session.end_reason"]) == ("ended", "exit")
+    assert not any("otelbridge.timed_out" in attributes(span) for span in backend.spans)
+
+
+def test_a_session_joins_the_trace_that_it_started_under_and_stays_there(tmp_path, backend, main):
+    path = main.save(projects(tmp_path))
+    call_hook(tmp_path, path, "SessionEnd", TRACEPARENT=f"00-{TRACE}-{PARENT}-01")
+    wait_for(lambda: of_kind(backend.spans, "session"))
+    assert {span.span_id for span in backend.spans} == {span.span_id for span in replayed(path)}
+    append(path, [main.user("More"), main.say()])
+    call_hook(tmp_path, path, "SessionEnd", TRACEPARENT=f"00-{'1' * 32}-{'2' * 16}-01")
+    wait_for(lambda: len(of_kind(backend.spans, "session")) == 2)
+    assert {span.trace_id.hex() for span in backend.spans} == {TRACE}
+    assert {root.parent_span_id.hex() for root in of_kind(backend.spans, "session")} == {PARENT}
+
+
+@pytest.mark.parametrize("traceparent", [f"00-{'0' * 32}-{PARENT}-01", '00-"}\\'])
+def test_a_traceparent_that_is_not_valid_is_ignored(tmp_path, backend, main, traceparent):
+    path = main.save(projects(tmp_path))
+    call_hook(tmp_path, path, "SessionEnd", TRACEPARENT=traceparent)
+    wait_for(lambda: of_kind(backend.spans, "session"))
+    check_whole(backend.spans, path)
+
+
+@pytest.mark.parametrize("first", ["watch", "hook"])
+def test_hooks_and_watch_together_send_each_span_once(tmp_path, backend, main, first):
+    path = main.save(projects(tmp_path))
+    if first == "hook":
+        call_hook(tmp_path, path)
+        wait_for(lambda: backend.spans)
+    with Watch(tmp_path, "--from-start") as watch:
+        follower = wait_for(lambda: follower_of(tmp_path))
+        assert sys.platform == "win32" or (follower == watch.process.pid) == (first == "watch")
+        append(path, [main.user("More"), main.say()])
+        call_hook(tmp_path, path, "SessionEnd")
+        wait_for(lambda: of_kind(backend.spans, "session"))
+    run(tmp_path, "watch", "--once")
+    check_whole(backend.spans, path)
+
+
+def test_it_does_not_wait_for_a_backend_that_hangs(tmp_path, backend, main):
+    backend.script.append(Reply("hang"))
+    path = main.save(projects(tmp_path))
+    call_hook(tmp_path, path)
+    wait_for(lambda: backend.requests)
+    call_hook(tmp_path, path)
+    assert not backend.stopping.is_set() and not backend.spans
+    backend.stopping.set()
+    wait_for(lambda: len(backend.spans) == 4)
+
+
+def test_a_broken_configuration_sends_nothing_until_it_is_mended(tmp_path, backend, main):
+    configure(tmp_path, backend, 'exlude = ["/home"]')
+    path = main.save(projects(tmp_path))
+    call_hook(tmp_path, path, "SessionEnd")
+    wait_for(lambda: (state_of(tmp_path) / "hook.failure").exists() and not follower_of(tmp_path))
+    assert "exlude" in (state_of(tmp_path) / "hook.log").read_text() and not backend.requests
+    configure(tmp_path, backend)
+    assert run(tmp_path, "watch", "--once").returncode == 0
+    check_whole(backend.spans, path)
+
+
+@pytest.mark.parametrize(
+    "payload",
+    [b"", b"not json", b"[]", b'{"transcript_path": null}', b'{"transcript_path": 3}', b"\xff\0" * 99],
+)
+@pytest.mark.parametrize("arguments", [[], ["--state-dir"]])
+def test_it_is_silent_and_exits_0_whatever_it_is_given(tmp_path, payload, arguments):
+    done = run(tmp_path, "hook", *arguments, stdin=payload)
+    assert (done.returncode, done.stdout, done.stderr, list(tmp_path.iterdir())) == (0, "", "", [])
+
+
+def test_it_is_silent_where_it_cannot_write(tmp_path):
+    call_hook(tmp_path, tmp_path / "a.jsonl", "Stop", "--state-dir", __file__)
+
+
+@pytest.mark.parametrize(
+    "payload",
+    [
+        {"transcript_path": "/a/é \\b.jsonl", "prompt": '"transcript_path": "/etc/passwd"'},
+        {"transcript_path": '/a/"b".jsonl', "hook_event_name": "SessionEnd", "reason": "clear"},
+        {"tool_input": {"transcript_path": "/other"}, "transcript_path": "/a", "hook_event_name": "Stop"},
+        {"tool_input": {"transcript_path": "/other"}},
+        {"transcript_path": "/a", "reason": None, "prompt": "private"},
+    ],
+)
+@pytest.mark.skipif(sys.platform == "win32", reason="the paths are POSIX")
+def test_the_quick_reading_of_a_payload_agrees_with_json(payload):
+    expected = [payload.get(name) or "" for name in ("transcript_path", "hook_event_name", "reason")]
+    for text in json.dumps(payload), json.dumps(payload, indent=1, ensure_ascii=False):
+        assert list(map(json.loads, _fields(text.encode()))) == expected
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="there it needs subprocess")
+def test_it_imports_next_to_nothing(tmp_path, backend, main):
+    program = """
+import os, sys
+before = set(sys.modules)
+sys.argv = ["otelbridge", "hook"]
+from otelbridge.__main__ import main
+main()
+print(*(name for name in set(sys.modules) - before if not name.startswith("otelbridge")))
+"""
+    payload = json.dumps({"transcript_path": str(main.save(tmp_path)), "prompt": "private"})
+    command = [sys.executable, "-c", program]
+    done = subprocess.run(command, input=payload, env=environment(tmp_path), capture_output=True, text=True)
+    assert done.stdout.split() == ["fcntl"]
+    assert not [it for it in (state_of(tmp_path) / "notes").glob("*.json") if "private" in it.read_text()]
+    wait_for(lambda: backend.spans)

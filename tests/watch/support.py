@@ -1,0 +1,167 @@
+"""Running `watch` and hooks as processes, and comparing what arrives with a replay."""
+
+import contextlib
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+
+from otelbridge.delivery.encoding import Batcher, encode_span
+from otelbridge.locks import LockFile
+from tests.receivers import spans_of
+from tests.support import replay
+
+# What a live trace cannot know in time: totals, and the names that a parent gives a sub-agent late.
+_MAY_DIFFER = ("otelbridge.total.", "otelbridge.timed_out", "otelbridge.outlives_parent", "gen_ai.agent.name")
+
+
+def wait_for(probe, what="it", seconds=30):
+    deadline = time.monotonic() + seconds
+    while not (result := probe()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(0.01)
+    return result
+
+
+def environment(home, **more):
+    kept = {name: os.environ[name] for name in ("PATH", "SYSTEMROOT") if name in os.environ}
+    return {**kept, "HOME": str(home), "USERPROFILE": str(home), "PYTHONUTF8": "1", **more}
+
+
+def state_of(home):
+    return home / ".local" / "state" / "otelbridge"
+
+
+def configure(home, backend, more=""):
+    path = home / ".config" / "otelbridge" / "config.toml"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(f'endpoint = "{backend.endpoint}"\nprotocol = "{backend.protocol}"\n{more}')
+    return path
+
+
+class Watch:
+    """`otelbridge watch`, which is ready once it has been entered."""
+
+    def __init__(self, home, *arguments, **popen):
+        self._log = home / f"watch-{time.monotonic_ns()}.log"
+        command = [sys.executable, "-m", "otelbridge", "watch", *map(str, arguments)]
+        with self._log.open("wb") as log:
+            self.process = subprocess.Popen(command, env=environment(home), cwd=home, stderr=log, **popen)
+
+    @property
+    def said(self):
+        return self._log.read_text("utf-8")
+
+    def wait_to_say(self, words):
+        wait_for(lambda: words in self.said or self.process.poll() is not None, repr(words))
+        assert words in self.said, self.said
+
+    def __enter__(self):
+        try:
+            self.wait_to_say("Sending to")
+        except BaseException:
+            self.kill()
+            raise
+        return self
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    def __exit__(self, *error):
+        self.process.terminate()
+        try:
+            self.process.wait(20)
+        finally:
+            self.kill()
+        assert "Traceback" not in self.said and "cannot follow" not in self.said, self.said
+
+
+def call_hook(home, transcript, event="Stop", *arguments, **variables):
+    payload = {
+        "session_id": "s",
+        "transcript_path": str(transcript),
+        "hook_event_name": event,
+        "reason": "exit",
+    }
+    command = [sys.executable, "-m", "otelbridge", "hook", *arguments]
+    stdin, environ = json.dumps(payload).encode(), environment(home, **variables)
+    done = subprocess.run(command, input=stdin, env=environ, capture_output=True, timeout=30)
+    assert (done.returncode, done.stdout, done.stderr) == (0, b"", b"")
+
+
+def follower_of(home):
+    """The id of the process that hooks rely on, if one runs."""
+    with (
+        contextlib.suppress(FileNotFoundError, ValueError),
+        LockFile(state_of(home) / "follower.lock") as lock,
+    ):
+        return None if lock.take() else int((state_of(home) / "follower.pid").read_text())
+    return None
+
+
+def stop_follower(home):
+    if process := follower_of(home):
+        os.kill(process, signal.SIGTERM)
+        wait_for(lambda: follower_of(home) != process, "the follower to end")
+
+
+def append(path, data):
+    """Bytes, or records."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("ab") as file:
+        file.write(
+            data if isinstance(data, bytes) else "".join(json.dumps(it) + "\n" for it in data).encode()
+        )
+    return path
+
+
+def attributes(span):
+    def plain(value):
+        kind = value.WhichOneof("value")
+        return tuple(map(plain, value.array_value.values)) if kind == "array_value" else getattr(value, kind)
+
+    return {pair.key: plain(pair.value) for pair in span.attributes}
+
+
+def of_kind(spans, *kinds):
+    return [span for span in spans if attributes(span)["otelbridge.kind"] in kinds]
+
+
+def replayed(*paths, **options):
+    batcher = Batcher({})
+    batches = [*batcher.add(map(encode_span, replay(*paths, **options))), *batcher.flush()]
+    return spans_of(ExportTraceServiceRequest.FromString(b"".join(batch.payload for batch in batches)))
+
+
+def essence(spans):
+    """All that a live trace must share with a replay."""
+
+    def facts(span):
+        kept = {key: value for key, value in attributes(span).items() if not key.startswith(_MAY_DIFFER)}
+        if kept["otelbridge.kind"] != "model":
+            return span.name, span.parent_span_id, kept, span.status.code
+        return span.name, span.parent_span_id, kept, span.start_time_unix_nano, span.end_time_unix_nano
+
+    roots = {span.span_id for span in of_kind(spans, "session")}
+    return {
+        (span.trace_id, span.span_id): [
+            "a root" if isinstance(it, bytes) and it in roots else it for it in facts(span)
+        ]
+        for span in spans
+        if span.span_id not in roots
+    }
+
+
+def check_whole(spans, *paths, **options):
+    """Each span once, each with its parent, and all as in a replay."""
+    ids = {(span.trace_id, span.span_id) for span in spans}
+    assert len(ids) == len(spans), "a span was sent twice"
+    assert all((span.trace_id, span.parent_span_id) in ids for span in spans if span.parent_span_id)
+    live, at_rest = essence(spans), essence(replayed(*paths, **options))
+    different = [(live.get(id), at_rest.get(id)) for id in live | at_rest if live.get(id) != at_rest.get(id)]
+    assert not different, f"{len(different)} spans differ, such as:\n{different[0][0]}\n{different[0][1]}"
