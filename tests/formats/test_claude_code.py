@@ -263,3 +263,102 @@ def test_ids_do_not_depend_on_the_files_name_or_folder(main, tmp_path):
     moved = shutil.copy(path, tmp_path / "notes.txt")
     assert replay(moved) == replay(path)
     assert replay(tmp_path) == replay(path)
+
+
+def test_a_fork_that_marks_only_its_responses_is_known_even_alone_and_when_it_is_the_smaller(main, tmp_path):
+    main.records[0]["turnOrigin"] = "human"
+    for _ in range(10):
+        main.add("attachment", after=0, attachment={"type": "date"})
+    main.use("a", "Glob", {})
+    main.say()
+    fork = Transcript(OTHER, clock=main.clock)
+    for record in main.records:
+        mark = {"requestSessionId": SESSION} if record["type"] == "assistant" else {}
+        fork.records.append(record | {"sessionId": OTHER} | mark)
+    fork.user("try another way")
+    fork.say()
+    assert replay(fork.save(tmp_path)).kinds == {"session": 1, "turn": 1, "model": 1}
+
+    main.records.insert(
+        0, {"type": "call-started", "sessionId": SESSION, "timestamp": "2026-03-09T10:00:02Z"}
+    )
+    main.user("go on " * 500)
+    assert replay(main.save(tmp_path)).kinds == {"session": 1, "turn": 2, "model": 2, "tool": 1}
+
+
+def test_new_kinds_of_session_state_are_passed_over_but_not_new_kinds_of_message(main, tmp_path):
+    main.records.append({"type": "weather-state", "sessionId": SESSION})
+    main.add("telegram")
+    spans = replay(main.save(tmp_path))
+    assert [example.rpartition(": ")[2] for example in spans.skips.examples] == [
+        "unknown record type 'telegram'"
+    ]
+
+
+def test_a_response_starts_when_its_request_was_sent(main, tmp_path):
+    main.records.append({"type": "api-request", "id": "r1", "timestamp": "2026-03-09T10:00:08Z"})
+    main.say(after=9, requestRef="r1")
+    (response,) = replay(main.save(tmp_path)).of("model")
+    assert response.end - response.start == 2 * SECOND
+
+
+@pytest.mark.parametrize(
+    ("stated", "error_type"),
+    [
+        ({"toolDenialKind": "user-rejected", "toolCallEnded": "stopped_during_run"}, "interrupted"),
+        ({"toolDenialKind": "permission-rule"}, "denied"),
+        ({"permissionDecision": {"decision": "reject"}}, "denied"),
+        ({"permissionDecision": {"decision": "accept"}}, "tool_error"),
+    ],
+)
+def test_a_stated_cause_of_failure_decides_whether_the_command_ran(main, tmp_path, stated, error_type):
+    main.use("a", "Bash", {"command": "touch list; make"}, "no", error=True)
+    main.records[-1] |= stated
+    attributes = replay(main.save(tmp_path)).tool("a").attributes
+    assert attributes["error.type"] == error_type
+    assert ("otelbridge.files.written" in attributes) == (error_type != "denied")
+
+
+def test_a_sub_agents_results_have_only_their_text(main, tmp_path):
+    child = main.child("a1")
+    child.user("look around")
+    child.use("run", "Bash", {"command": "make"}, "Command running in background with ID: b7. Output is")
+    child.use("ask", "Agent", {"prompt": "dig"}, "Async agent launched.\nagentId: a2 (internal)")
+    grandchild = child.child("a2")
+    grandchild.user("the task, reworded")
+    grandchild.say(after=60)
+    child.user(notification("b7", "failed with exit code 2", "failed"))
+    for transcript in child, grandchild:
+        transcript.save(tmp_path)
+    spans = replay(main.save(tmp_path))
+    assert spans.parent(spans.of("process")[0]) == spans.tool("run")
+    assert spans.parent(spans.of("agent")[1]) == spans.tool("ask")
+
+
+def test_a_skill_that_runs_in_a_sub_agent_is_its_parent(main, tmp_path):
+    main.call("a", "Skill", {"skill": "audit"})
+    child = main.child("a1")
+    child.user("the skill's text", isMeta=True)
+    child.say()
+    child.save(tmp_path)
+    main.result("a", outcome={"status": "forked", "agentId": "a1"}, after=3)
+    spans = replay(main.save(tmp_path))
+    (agent,) = spans.of("agent")
+    assert (spans.parent(agent), agent.end - agent.start) == (spans.tool("a"), SECOND)
+
+
+def test_the_log_of_side_requests_is_no_sub_agent(main, tmp_path):
+    log = main.child("model-calls")
+    log.user("summarise", isMeta=True)
+    main.save(tmp_path)
+    write_lines(tmp_path / SESSION / "subagents/model-calls/calls.jsonl.record", log.records)
+    assert replay(tmp_path).kinds == {"session": 1, "turn": 1}
+
+
+def test_a_persons_own_command_is_a_turn_only_if_the_model_answers_it(main, tmp_path):
+    main.say()
+    for _ in range(2):
+        main.user("<bash-input>ls</bash-input>")
+        main.user("<bash-stdout>cart.py</bash-stdout>", turnOrigin="human")
+    main.say()
+    assert replay(main.save(tmp_path)).kinds == {"session": 1, "turn": 2, "model": 2}

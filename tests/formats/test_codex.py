@@ -326,3 +326,22 @@ def test_an_unknown_record_is_counted_and_costs_nothing(tmp_path):
     spans = replay(log.save(tmp_path))
     assert spans.skips.count == 1 and spans.skips.examples[0].endswith(":6: unknown record type 'weather'")
     assert spans.tokens == (100, 10, 0, 0)
+
+
+def test_a_compaction_ahead_of_a_prompt_is_part_of_its_turn_and_one_alone_is_a_wakeup(tmp_path):
+    log = Rollout().exchange().task().say("A summary").count().add("compacted", message="")
+    log.prompt("and dessert").say().count().end()
+    log.task().say("A summary").count().add("compacted", message="").end()
+    spans = replay(log.save(tmp_path))
+    assert [spans.parent(span).kind for span in spans.of("model")] == ["turn", "turn", "turn", "wakeup"]
+    assert spans.of("wakeup")[0].attributes["otelbridge.wakeup.cause"] == "compaction"
+
+
+def test_a_review_is_one_turn_that_holds_its_sub_agent(tmp_path):
+    log = Rollout().completed("EnteredReviewMode", id="in").task()
+    Rollout(log.now, parent_thread_id=log.id, source={"subagent": "review"}).exchange().save(tmp_path)
+    log.now += 10
+    log.completed("UserMessage", id="u", content="Review").completed("ExitedReviewMode", id="out").say().end()
+    spans = replay(log.save(tmp_path))
+    assert spans.kinds == {"session": 1, "turn": 1, "agent": 1, "model": 1}
+    assert spans.parent(spans.of("agent")[0]).kind == "turn"

@@ -220,3 +220,9 @@ def test_repeats_and_a_lost_header_change_no_count(tmp_path):
     assert replay(write_lines(path, [log.header, *log.events] * 2)) == once
     headless = replay(write_lines(path, log.events))
     assert (headless.kinds, headless.root.trace_id) == (once.kinds, once.root.trace_id)
+
+
+def test_a_call_to_an_unknown_tool_is_invalid(tmp_path):
+    log = Log().prompt().say().call("a", "bake")
+    log.add("tool/result", callId="a", isError=True, error={"code": "UNKNOWN_TOOL"})
+    assert replay(log.save(tmp_path)).tool("a").attributes["error.type"] == "invalid"

@@ -2,6 +2,7 @@ from datetime import UTC, datetime
 
 import pytest
 
+from otelbridge.digests import digest
 from tests.support import replay, write_lines
 
 START = 1_788_000_000
@@ -181,3 +182,18 @@ def test_omp_subagents_stand_under_their_task_calls(tmp_path, names_parent):
 def test_an_unknown_entry_is_counted(tmp_path):
     spans = replay(Session().prompt().add("weather").add("label").say().save(tmp_path))
     assert spans.skips.count == 1 and spans.skips.examples[0].endswith(":3: unknown record type 'weather'")
+
+
+@pytest.mark.parametrize("text", ["Tool bash not found", 'Validation failed for tool "bash":'])
+def test_a_call_that_never_ran_has_no_effects(tmp_path, text):
+    session = Session().prompt().tool("a", "bash", {"command": "touch bill"}, text, isError=True)
+    attributes = replay(session.save(tmp_path)).tool("a").attributes
+    assert (attributes["error.type"], attributes.get("otelbridge.files.written")) == ("invalid", None)
+
+
+def test_only_a_file_that_was_read_whole_has_a_digest(tmp_path):
+    session = Session().prompt().tool("whole", "read", {"path": "menu"}, "soup\n")
+    session.tool("part", "read", {"path": "menu", "limit": 1}, "soup\n")
+    session.tool("cut", "read", {"path": "menu"}, "soup\n", details={"truncation": {}})
+    tools = replay(session.save(tmp_path)).of("tool")
+    assert [digest("soup\n") in span.events[0].attributes.values() for span in tools] == [True, False, False]

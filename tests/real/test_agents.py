@@ -36,7 +36,8 @@ def test_tools_failures_sub_agents_and_forks(name, tmp_path):
     assert counts_of(spans) == expected
     assert len(spans.of("agent")) == expected["subagents"]
 
-    done = run(agent.home, "replay", agent.sessions, "--strict", "--output", "-")
+    # The command finds the same sessions by itself, and skips nothing.
+    done = run(agent.home, "replay", "--all", "--strict", "--output", "-")
     assert done.returncode == 0, done.stderr
     assert done.stdout.count('"otelbridge.kind"') == len(spans)
 

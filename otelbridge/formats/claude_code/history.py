@@ -43,10 +43,11 @@ class ForkOpening:
         if record.forked_from or record.request_session_id not in (None, self._session_id):
             self._held.clear()
             return []
-        return [*self.end(), record]
+        self.is_over = True
+        return [*self.release(), record]
 
-    def end(self) -> list[Record]:
-        held, self._held, self.is_over = self._held, [], True
+    def release(self) -> list[Record]:
+        held, self._held = self._held, []
         return held
 
 

@@ -51,7 +51,7 @@ class ClaudeCodeParser(Parser):
         return self._events(record)
 
     def finish(self) -> Iterable[ev.Event]:
-        return [event for held in self._fork.end() for event in self._events(held)] if self._fork else ()
+        return [event for held in self._fork.release() for event in self._events(held)] if self._fork else ()
 
     def _events(self, record: Record) -> Iterable[ev.Event]:
         kind = record.type

@@ -8,6 +8,7 @@ from glob import escape
 from pathlib import PurePath
 
 from otelbridge.formats.base import Format, Header, Json, parse_time
+from otelbridge.formats.gemini.folders import working_folder
 from otelbridge.formats.gemini.parser import NAME, GeminiParser
 from otelbridge.formats.gemini.prompts import prompt_in
 from otelbridge.formats.loose import as_list, as_object, first_text
@@ -23,13 +24,14 @@ def _detect(records: Sequence[Json], path: PurePath) -> Header | None:
         response = next((it for it in messages if it.get("type") == "gemini" and first_text(it, "id")), None)
         return Header(response["id"]) if response and "content" in response else None
     session, created = first["sessionId"], parse_time(first.get("startTime"))
+    cwd = working_folder(first, messages)
     if first.get("kind") == "subagent":
         if path.name.startswith("session-"):  # filed beside its parent, under the parent's id
-            return Header(f"{session}/{created}", session, created=created)
+            return Header(f"{session}/{created}", session, created=created, cwd=cwd)
         if path.parent.parent.name == "chats" or _UUID.fullmatch(path.parent.name):
-            return Header(session, path.parent.name, created=created)
+            return Header(session, path.parent.name, created=created, cwd=cwd)
     prompts = (it for it in messages if it.get("type") == "user" and prompt_in(it.get("content")) is not None)
-    return Header(session, lineage=first_text(next(prompts, {}), "id"), created=created)
+    return Header(session, lineage=first_text(next(prompts, {}), "id"), created=created, cwd=cwd)
 
 
 def _relatives(path: PurePath, header: Header) -> Iterator[str]:

@@ -29,7 +29,7 @@ class GeminiParser(Parser):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self._started = self._in_turn = False
-        self._folder = ""
+        self._folder = context.header.cwd
         self._seen: set[str] = set()
         self._tokens: dict[str, Tokens | None] = {}  # of each response
         self._calls: dict[str, Call | None] = {}  # None once it has returned
@@ -47,12 +47,10 @@ class GeminiParser(Parser):
                 yield ev.AgentStarted(time=created, agent=self.agent)
             else:
                 yield ev.SessionStarted(time=created, agent_name=NAME)
+            yield ev.SessionDescribed(agent=self.agent, cwd=self._folder)
         if record.id:
             yield from self._message(record.id, record)
         elif record.session_id:
-            if self.agent and record.directories:
-                self._folder = record.directories[0]
-                yield ev.SessionDescribed(agent=self.agent, cwd=self._folder)
             yield from self._messages(record.messages or ())
         elif record.set and record.set.messages:
             yield from self.finish()
@@ -162,7 +160,7 @@ class GeminiParser(Parser):
             if call.id not in self._calls:
                 self._answered = False
                 self._calls[call.id] = call
-                yield from tools.called(call, time, self.agent, self._folder)
+                yield from tools.called(call, time, self.agent)
         for call in message.tool_calls or ():
             if call.status in tools.FINISHED and self._calls[call.id]:
                 self._calls[call.id] = None

@@ -59,7 +59,6 @@ class Record(Struct, rename="camel", gc=False):
 
     session_id: str | None = None
     messages: list[Raw] | None = None
-    directories: list[str] | None = None
     id: str | None = None
     type: str = ""
     timestamp: Any = None

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 
 from otelbridge.digests import digest
 from otelbridge.effects.network import connection_of
-from otelbridge.effects.paths import resolve
 from otelbridge.events import AgentEnded, AgentSpawned, Effect, Event, ToolCalled, ToolReturned, Touch
 from otelbridge.formats.base import Json
 from otelbridge.formats.gemini.prompts import parts_of, text_of
@@ -44,7 +43,7 @@ _TAIL = re.compile(
 _LONGEST_TAIL = 400
 
 
-def called(call: Call, time: int, agent: str, cwd: str) -> Iterator[Event]:
+def called(call: Call, time: int, agent: str) -> Iterator[Event]:
     name, arguments = call.name, as_object(call.args)
     touch = _TOUCHES.get(name, "other")
     event = ToolCalled(
@@ -52,7 +51,7 @@ def called(call: Call, time: int, agent: str, cwd: str) -> Iterator[Event]:
     )
     if touch == "shell":
         event.command = as_text(arguments.get("command"))
-        event.cwd = resolve(cwd, first_text(arguments, "dir_path", "directory"))
+        event.cwd = first_text(arguments, "dir_path", "directory")
     elif name == "activate_skill":
         event.skill = as_text(arguments.get("name"))
     elif name.startswith("mcp_"):

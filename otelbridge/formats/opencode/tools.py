@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from otelbridge.digests import digest
 from otelbridge.effects.network import connection_of
 from otelbridge.effects.patches import patch_effects
-from otelbridge.effects.paths import resolve
 from otelbridge.events import AgentEnded, AgentSpawned, Effect, Event, ToolCalled, ToolReturned, Touch
 from otelbridge.formats.base import Json, parse_time
 from otelbridge.formats.loose import as_int, as_object, as_text, first_text, json_text
@@ -29,6 +28,7 @@ _ERROR_TYPES = re.compile(
 _STOPPED = re.compile(
     r"<(?:shell|bash)_metadata>\n(?:(?P<timeout>\w+ tool terminated command)|(?P<interrupted>User aborted))"
 )
+_LISTING = re.compile(r"<path>[^\n]*\n<type>directory</type>")
 _NO_METADATA = Metadata()
 
 
@@ -43,12 +43,12 @@ def called(part: Part, time: int, agent: str, cwd: str) -> Iterator[Event]:
         touch=touch,
         cwd=cwd,
         arguments=json_text(state.input),
-        effects=tuple(_effects(name, touch, arguments)),
+        effects=tuple(_effects(name, touch, arguments, state.output or "")),
         asks_person=name in ("question", "plan_exit"),
     )
     if touch == "shell":
         call.command = as_text(arguments.get("command"))
-        call.cwd = resolve(cwd, first_text(arguments, "workdir")) or cwd
+        call.cwd = first_text(arguments, "workdir") or cwd
     elif name == "skill":
         call.skill = as_text(arguments.get("name"))
     yield call
@@ -79,6 +79,8 @@ def returned(part: Part, agent: str) -> Iterator[Event]:
         result.error_type = "invalid"
     elif _TOUCHES.get(part.tool or "") == "shell":
         result.exit_code = as_int(metadata.exit_code if metadata.exit is None else metadata.exit)
+        # Or it would pass for the error.
+        result.output = output.removesuffix(f"\nCommand exited with code {result.exit_code}.")
         if result.exit_code is None and (stopped := _STOPPED.search(output)):
             result.error_type = stopped.lastgroup or ""
     if part.tool in _SPAWNING and (child := as_text(metadata.session_id)) and not metadata.background:
@@ -86,14 +88,14 @@ def returned(part: Part, agent: str) -> Iterator[Event]:
     yield result
 
 
-def _effects(name: str, touch: Touch, arguments: Json) -> Iterator[Effect]:
+def _effects(name: str, touch: Touch, arguments: Json, output: str) -> Iterator[Effect]:
     path = first_text(arguments, "filePath", "path")
     if name in ("patch", "apply_patch"):
         yield from patch_effects(as_text(arguments.get("patchText")))
     elif touch == "edit" and path:
         content = arguments.get("content")
         yield Effect("written", path, digest(content) if isinstance(content, str) else "")
-    elif touch == "read" and path:
+    elif touch == "read" and path and not _LISTING.match(output):
         yield Effect("read", path)
     elif name == "webfetch" and (host := connection_of(as_text(arguments.get("url")))):
         yield Effect("connection", host)
