@@ -15,7 +15,7 @@ import atheris
 
 with atheris.instrument_imports(include=["otelbridge"]):
     from otelbridge.delivery.encoding import encode_span
-    from otelbridge.effects.failures import error_line, fingerprint, looks_failed
+    from otelbridge.effects.failures import diagnose, looks_failed
     from otelbridge.effects.shell import read_command
     from otelbridge.formats import all_formats
     from otelbridge.formats.base import Context, Refused
@@ -60,7 +60,7 @@ def redaction(data: bytes) -> None:
 
 
 def output(data: bytes) -> None:
-    for read in looks_failed, error_line, fingerprint:
+    for read in looks_failed, diagnose:
         read(data.decode(errors="replace"))
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from functools import cache
 from hashlib import blake2b
+from typing import NamedTuple
 
 from otelbridge.effects.particulars import without_particulars
 
@@ -90,24 +91,29 @@ def _shows_failure(line: str) -> bool:
     return not is_source_code and _pattern(_CAUSE).match(words) is not None
 
 
-def error_line(output: str) -> str:
-    """The one line that best says what went wrong, or "" if the output has none."""
-    line = _telling_line(output)
-    if len(line) <= _LONGEST_LINE:
-        return line
-    # Whole words only: a part of a secret might escape redaction.
-    return line[:_LONGEST_LINE].rpartition(" ")[0].rstrip() + "…"
+class Diagnosis(NamedTuple):
+    line: str  # the one that best says what went wrong; not redacted
+    fingerprint: str  # 16 hex digits, equal for the same error at other paths, lines, times and ids
+    is_guess: bool  # no line reads like an error, so this one may be any part of the output
 
 
-def fingerprint(output: str) -> str:
-    """16 hex digits, equal for the same error at other paths, lines, times and ids. "" for no output."""
-    line = _telling_line(output) or "".join(_lines(_ends(output))[:1])
-    if not line:
-        return ""
-    if _pattern(_ASSERTION).search(line) and (test := _pattern(_FAILED_TEST).search(_ends(output))):
-        line = f"{test[test.lastindex or 0]} {line}"  # without their numbers, most assertions read alike
-    essence = without_particulars(line)
-    return blake2b(essence.encode(errors="replace"), digest_size=8).hexdigest()
+def diagnose(output: str) -> Diagnosis:
+    """Line and fingerprint are "" for no output."""
+    text = _ends(output)
+    line, is_guess = _telling_line(text)
+    essence = line or "".join(_lines(text)[:1])
+    if not essence:
+        return Diagnosis("", "", True)
+    if (
+        "ssert" in line
+        and _pattern(_ASSERTION).search(line)
+        and (test := _pattern(_FAILED_TEST).search(text))
+    ):
+        essence = f"{test[test.lastindex or 0]} {line}"  # without their numbers, most assertions read alike
+    mark = blake2b(without_particulars(essence).encode(errors="replace"), digest_size=8).hexdigest()
+    if len(line) > _LONGEST_LINE:  # whole words only: a part of a secret might escape redaction
+        line = line[:_LONGEST_LINE].rpartition(" ")[0].rstrip() + "…"
+    return Diagnosis(line, mark, is_guess)
 
 
 def _ends(output: str) -> str:
@@ -123,17 +129,19 @@ def _lines(text: str, keeps_indent: bool = False) -> list[str]:
     return [line if keeps_indent else line.lstrip() for line in lines if line]
 
 
-def _telling_line(output: str) -> str:
-    text = "\n".join(_lines(_pattern(r"</?tool_use_error>").sub("", _ends(output)), keeps_indent=True))
-    lines = [line for line in _lines(text) if not _pattern(_FRAMING).match(line)]
-    if raised := _python_exception(text):
-        return raised
+def _telling_line(output: str) -> tuple[str, bool]:
+    indented = _lines(
+        output.replace("<tool_use_error>", "").replace("</tool_use_error>", ""), keeps_indent=True
+    )
+    if raised := _python_exception("\n".join(indented)):
+        return raised, False
+    is_framing = _pattern(_FRAMING).match
+    lines = [line for line in map(str.lstrip, indented) if line and not is_framing(line)]
     for source in (_CAUSE, _SPECIFIC, _VERDICT, _COMPLAINT):
-        for index, line in enumerate(lines):
-            if _pattern(source).match(line):
-                is_heading = line.endswith(":") and index + 1 < len(lines)  # the message is on the next line
-                return f"{line} {lines[index + 1]}" if is_heading else line
-    return "".join(lines[:1] if "<tool_use_error>" in output[:40] else lines[-1:])
+        if line := next(filter(_pattern(source).match, lines), ""):
+            following = lines[lines.index(line) + 1 :] if line.endswith(":") else []  # it may be a heading
+            return " ".join([line, *following[:1]]), False
+    return "".join(lines[:1] if "<tool_use_error>" in output[:40] else lines[-1:]), True
 
 
 def _python_exception(text: str) -> str:

@@ -113,21 +113,24 @@ class Format:
     database: Database | None = None
 
 
+_EPOCH = datetime.fromtimestamp(0, UTC)
 _EARLIEST, _LATEST = 946_684_800, 7_258_118_400  # 2000 and 2200: outside them a clock was wrong
 
 
 def parse_time(value: object) -> int:
     """Nanoseconds from RFC 3339 text or from seconds or milliseconds since the epoch; 0 if unusable."""
     try:
-        if isinstance(value, str) and not value.isdigit():
+        if type(value) is str and not value.isdigit():
             moment = datetime.fromisoformat(value)
-            seconds = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+            since = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)) - _EPOCH
+            seconds, microseconds = since.days * 86_400 + since.seconds, since.microseconds
         elif isinstance(value, str | int | float):
-            seconds = float(value)
-            if seconds > _LATEST:
-                seconds /= 1000
+            number = float(value)
+            seconds, microseconds = divmod(
+                round(number * (1000 if number > _LATEST else 1_000_000)), 1_000_000
+            )
         else:
             return 0
     except (ValueError, OverflowError):
         return 0
-    return round(seconds * 1_000_000) * 1000 if _EARLIEST <= seconds < _LATEST else 0
+    return seconds * 1_000_000_000 + microseconds * 1000 if _EARLIEST <= seconds < _LATEST else 0

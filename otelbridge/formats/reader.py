@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 
 import msgspec
 
@@ -15,6 +15,9 @@ MAX_LINE_BYTES = 64 * 1024 * 1024
 OnSkip = Callable[[int, str], None]  # a line number, and why something on it was skipped
 
 _UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+# Transcripts drift, and one record of an unforeseen shape must not cost the session.
+_UNFORESEEN = (AttributeError, LookupError, TypeError, ValueError, OverflowError, RecursionError)
+_TOO_LONG = f"a line of over {MAX_LINE_BYTES >> 20} MiB"
 
 
 class Reader:
@@ -33,22 +36,18 @@ class Reader:
 
     def feed(self, chunk: bytes) -> list[Event]:
         """The events of the lines that this chunk completes. A last, partial line is held."""
-        start, end = 0, chunk.find(b"\n")
-        if end >= 0 and self._partial_size:
-            self._hold(chunk[:end])
+        start = 0
+        if self._partial_size and (start := chunk.find(b"\n") + 1):
+            self._hold(chunk[:start])
             self._read_held()
-            start, end = end + 1, chunk.find(b"\n", end + 1)
-        view = memoryview(chunk)
-        while end >= 0:
-            self._read(view[start:end], end - start)
-            start, end = end + 1, chunk.find(b"\n", end + 1)
-        if start < len(chunk):
-            self._hold(chunk[start:])
+        if (rest := self._read_lines(chunk, start)) < len(chunk):
+            self._hold(chunk[rest:])
         return self._take()
 
     def finish(self) -> list[Event]:
         """The file has ended: read a last line that has no newline."""
         if self._partial_size:
+            self._hold(b"\n")
             self._read_held()
         self._events.extend(self._parser.finish())
         return self._take()
@@ -65,42 +64,45 @@ class Reader:
             self._partial.clear()
 
     def _read_held(self) -> None:
-        line, size = b"".join(self._partial), self._partial_size
-        self._partial, self._partial_size = [], 0
-        self._read(line, size)
-
-    def _read(self, line: bytes | memoryview, size: int) -> None:
-        self.line += 1
-        if size > MAX_LINE_BYTES:
-            self._on_skip(self.line, f"a line of over {MAX_LINE_BYTES >> 20} MiB")
-            return
-        try:
-            record = self._parser.decoder.decode(line)
-        except _UNREADABLE:
-            self._read_damaged(bytes(line))
+        line, self._partial, self._partial_size = b"".join(self._partial), [], 0
+        if line:
+            self._read_lines(line, 0)
         else:
-            self._parse(record)
+            self.line += 1
+            self._on_skip(self.line, _TOO_LONG)
 
-    def _read_damaged(self, line: bytes) -> None:
+    def _read_lines(self, chunk: bytes, start: int) -> int:
+        """Returns where the last whole line ends. This is the hottest loop, hence the local names."""
+        view, find, decode = memoryview(chunk), chunk.find, self._parser.decoder.decode
+        read, add = self._parser.read, self._events.extend
+        while end := find(b"\n", start) + 1:
+            self.line += 1
+            line, start = view[start:end], end
+            if len(line) > MAX_LINE_BYTES:
+                self._on_skip(self.line, _TOO_LONG)
+                continue
+            try:
+                records: Iterable[object] = (decode(line),)
+            except _UNREADABLE:
+                records = self._salvage(bytes(line))
+            for record in records:
+                try:
+                    add(read(record))
+                except BadRecord as error:
+                    self._on_skip(self.line, str(error))
+                except Refused as error:
+                    raise Refused(f"line {self.line}: {error}") from None
+                except _UNFORESEEN as error:
+                    self._on_skip(self.line, f"a record of an unexpected shape ({type(error).__name__})")
+        return start
+
+    def _salvage(self, line: bytes) -> Iterator[object]:
         records, faults = repair(line)
         for fault in faults:
             self._on_skip(self.line, fault)
         for clean in records:
             try:
                 # Not strictly: a file that went through a data frame has 12.0 or "12" for 12.
-                record = msgspec.json.decode(clean, type=self._parser.decoder.type, strict=False)
+                yield msgspec.json.decode(clean, type=self._parser.decoder.type, strict=False)
             except _UNREADABLE as error:
                 self._on_skip(self.line, f"a wrong field: {error}")
-            else:
-                self._parse(record)
-
-    def _parse(self, record: object) -> None:
-        try:
-            self._events.extend(self._parser.read(record))
-        except BadRecord as error:
-            self._on_skip(self.line, str(error))
-        except Refused as error:
-            raise Refused(f"line {self.line}: {error}") from None
-        except (AttributeError, LookupError, TypeError, ValueError, OverflowError, RecursionError) as error:
-            # Transcripts drift, and one record of an unforeseen shape must not cost the session.
-            self._on_skip(self.line, f"a record of an unexpected shape ({type(error).__name__})")

@@ -40,6 +40,7 @@ _IDENTIFIER = (
 )
 _KEY_MARKER = r"-----? ?(BEGIN|END) [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)? ?-----?|Private-(Lines): [0-9]+"
 _KEY_LINE = r"[A-Za-z0-9+/=]{40,}+"
+_CUT_KEY = r"\s++([A-Za-z0-9+/]{16,}+(?:\r?\n[A-Za-z0-9+/=]++(?![^\r\n]))*+)"  # its last line may be short
 _USER_INFO = r"""://([^\s:/?#"'<>]{0,256})(?::((?:(?!://)[^\s"'\\]){1,512}))?@(?=[\w\[$/{])"""
 _IN_URL = r"""(?x)
     /(?:services|workflows|triggers)/T[A-Z0-9]{2,14}/(?:[A-Z0-9]{2,20}/){1,2}([A-Za-z0-9]{16,}+)
@@ -112,6 +113,8 @@ def _private_keys(text: str) -> Iterator[Span]:
                 yield start, end
             else:
                 yield from (line.span() for line in pattern(_KEY_LINE).finditer(text, start, end))
+                if body := pattern(_CUT_KEY).match(text, start, end):
+                    yield body.span(1)
         elif before is None or before[1] == "END":
             lines = pattern(_KEY_LINE).finditer(text, before.end() if before else 0, marker.start())
             yield from (line.span() for line in lines)

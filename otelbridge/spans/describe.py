@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import msgspec
 
 from otelbridge.digests import digest
-from otelbridge.effects.failures import error_line, fingerprint, looks_failed
+from otelbridge.effects.failures import diagnose, looks_failed
 from otelbridge.effects.shell import Reading, read_command
 from otelbridge.events import Effect, ModelResponded, ToolCalled, ToolReturned
 from otelbridge.spans.options import Options
@@ -160,13 +160,13 @@ class Describer:
     def failure(self, span: Span, error_type: str, output: str = "", *, of_command: bool = False) -> None:
         span.attributes["error.type"] = self.names[error_type]
         span.error = ""
-        if output and (mark := fingerprint(output)):
+        line, mark, is_guess = diagnose(output)
+        if mark:
             span.attributes["otelbridge.error.fingerprint"] = mark
-            if self.shows_content or (of_command and self.shows_commands):
-                # Redact before a line is picked and shortened: a secret may span lines, or the cut.
-                span.error = self.lines[error_line(self._redactor.redact(_ends(output)))]
-                if span.error:
-                    span.attributes["otelbridge.error.line"] = span.error
+        if line and (self.shows_content or (of_command and self.shows_commands)):
+            if is_guess and "\n" in output:  # it may be one line of a secret that has several
+                line = diagnose(self._redactor.redact(_ends(output))).line
+            span.error = span.attributes["otelbridge.error.line"] = self.lines[line]
 
     def identifier(self, text: str) -> str:
         """A provider's id looks like a secret and is none, so it is only bounded."""

@@ -4,7 +4,16 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from otelbridge.effects.failures import error_line, fingerprint, looks_failed
+from otelbridge.effects.failures import diagnose, looks_failed
+
+
+def error_line(output):
+    return diagnose(output).line
+
+
+def fingerprint(output):
+    return diagnose(output).fingerprint
+
 
 # Output, with its telling line between » and «
 FAILURES = [

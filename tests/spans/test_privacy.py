@@ -68,3 +68,19 @@ def test_a_secret_across_the_cut_is_redacted_first(before):
     cleaned = clean("é" * (before // 2) + f" {TOKEN} " + "y" * 50_000, Redactor(), 100)
     assert "ghp_Z" not in cleaned
     assert cleaned.endswith(CUT_MARK) and len(cleaned.encode()) <= 100
+
+
+@pytest.mark.parametrize(
+    "output",
+    [
+        "-----BEGIN RSA " + "PRIVATE KEY-----\nMIIEowIBAAKCAQEAx4mQ\n{secret}",
+        "database:\n  password: |\n    {secret}",
+        "error: cannot log in with password:\n{secret}",
+        "error: \x1b[1mAPI_KEY\x1b[0m={secret} was refused",
+        "error: " + "word " * 56 + "token={secret}",
+    ],
+)
+def test_an_error_line_never_shows_a_secret_that_its_neighbours_give_away(tmp_path, output):
+    main = Transcript()
+    main.use("one", "Bash", {"command": "deploy"}, output.format(secret="Tr0ub4dorXk29fLq"), error=True)
+    assert "Tr0ub4" not in repr(replay(main.save(tmp_path)))
