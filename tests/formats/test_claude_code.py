@@ -362,3 +362,9 @@ def test_a_persons_own_command_is_a_turn_only_if_the_model_answers_it(main, tmp_
         main.user("<bash-stdout>cart.py</bash-stdout>", turnOrigin="human")
     main.say()
     assert replay(main.save(tmp_path)).kinds == {"session": 1, "turn": 2, "model": 2}
+
+
+@pytest.mark.parametrize("missing", ["input_tokens", "output_tokens"])
+def test_usage_with_a_count_missing_is_marked(main, tmp_path, missing):
+    main.say(tokens=usage() | {missing: None})
+    assert replay(main.save(tmp_path)).of("model")[0].attributes["otelbridge.usage.incomplete"]

@@ -208,6 +208,8 @@ def test_an_api_error_fails_its_turn_and_a_cancellation_does_not(tmp_path):
 
 
 def test_one_bad_message_in_a_document_costs_only_itself(tmp_path):
-    spans = replay(Chat().user().say(tokens={"input": "many"}).say().save_whole(tmp_path))
+    spans = replay(
+        Chat().user().say(tokens={"input": "many"}).say(tokens={"input": 12.0}).save_whole(tmp_path)
+    )
     assert spans.kinds["model"] == 1
     assert "message 2" in spans.skips.examples[0]

@@ -25,6 +25,10 @@ def checked(agent, responses):
     return spans
 
 
+def has_logged(agent, text):
+    return any(text.encode() in path.read_bytes() for path in agent.sessions.rglob("*.jsonl"))
+
+
 def event_names(span):
     return [event.name for event in span.events]
 
@@ -77,6 +81,7 @@ def test_claude_code_in_conversation(tmp_path):
             chat = Conversation(process)
             chat.say("First", until="assistant")
             chat.say("Meanwhile", until=None)
+            wait_for(lambda: has_logged(agent, "Meanwhile"), "the prompt to be queued")
             (agent.project / "go").touch()
             chat.wait_for("result")
             chat.say("Endless", until="assistant")

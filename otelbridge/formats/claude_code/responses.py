@@ -32,7 +32,7 @@ class Streaming(Struct):
         given = (tokens.input_tokens or 0) + read + written
         response.usage = Usage(given, output, read, written, min(for_an_hour, written), thinking)
         # Some versions keep the count from the start of the stream, which is too small for what was written.
-        response.usage_incomplete = tokens.output_tokens is None or (
+        response.usage_incomplete = None in (tokens.input_tokens, tokens.output_tokens) or (
             not response.finish_reason
             and (
                 self.characters > _MOST_CHARACTERS_PER_TOKEN * output

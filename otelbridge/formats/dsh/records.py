@@ -25,7 +25,7 @@ def usage_of(recorded: object) -> Usage | None:
     if recorded is None:
         return None
     try:
-        tokens = msgspec.convert(recorded, _Tokens)
+        tokens = msgspec.convert(recorded, _Tokens, strict=False)
     except msgspec.ValidationError as error:
         raise BadRecord(f"bad usage: {error}") from None
     read, written = tokens.cache_read_tokens or 0, tokens.cache_write_tokens or 0

@@ -18,6 +18,7 @@ from otelbridge.formats.loose import as_object, as_text
 
 NAME = "gemini"
 
+_MESSAGES = msgspec.json.Decoder(Record, strict=False)  # another program may have saved 12 as 12.0
 _AFTER_SUMMARY = "Got it. Thanks for the additional context!"
 _AFTER_INTERRUPT = "[The previous response was interrupted"
 _BURST = 1_000_000_000  # restated history is written within this time
@@ -76,7 +77,7 @@ class GeminiParser(Parser):
         faults = []
         for number, raw in enumerate(messages, 1):
             try:
-                message = self.decoder.decode(raw)
+                message = _MESSAGES.decode(raw)
                 if not message.id:
                     raise BadRecord("it has no id")
                 yield from self._message(message.id, message)

@@ -14,7 +14,9 @@ from otelbridge.formats.opencode.records import Failure, Folders, Info, Part, Re
 
 NAME = "opencode"
 
-_PARTS = msgspec.json.Decoder(Part)
+# Not strict: a file that another program saved may have 12.0 for 12.
+_MESSAGES = msgspec.json.Decoder(Record, strict=False)
+_PARTS = msgspec.json.Decoder(Part, strict=False)
 _PROVIDERS = {"amazon-bedrock": "aws.bedrock", "google": "gcp.gemini", "google-vertex": "gcp.vertex_ai"}
 _FROM_THE_MODEL = frozenset(("step-start", "step-finish", "text", "reasoning"))
 _OWN_COMMAND = "The following tool was executed by the user"
@@ -40,7 +42,7 @@ class OpenCodeParser(Parser):
             yield from self._session(record.info)
             for number, raw in enumerate(record.messages, 1):
                 try:
-                    yield from self._message(self.decoder.decode(raw))
+                    yield from self._message(_MESSAGES.decode(raw))
                 except msgspec.DecodeError as error:
                     faults.append(f"message {number}: {error}")
         if faults:
