@@ -1,6 +1,6 @@
 """Where otelbridge keeps its own files. The hook imports this, so it does without pathlib."""
 
-# ruff: noqa: PTH111, PTH117, PTH118
+# ruff: noqa: PTH100, PTH111, PTH112, PTH117, PTH118
 import os
 import sys
 
@@ -18,3 +18,9 @@ def _folder(variable: str, in_home: str, on_windows: str) -> str:
     if not os.path.isabs(base):
         base = os.path.join(os.path.expanduser("~"), *in_home.split("/"))
     return os.path.join(base, "otelbridge")
+
+
+def canonical(path: "str | os.PathLike[str]") -> str:
+    """One spelling for a file or folder, however it was reached. A file keeps its name, maybe an id."""
+    folder, name = os.path.split(os.path.abspath(path))
+    return os.path.realpath(path) if os.path.isdir(path) else os.path.join(os.path.realpath(folder), name)

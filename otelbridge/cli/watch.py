@@ -24,6 +24,7 @@ from otelbridge.cli.flags import (
 )
 from otelbridge.cli.terminal import complain, say
 from otelbridge.errors import OtelbridgeError
+from otelbridge.places import canonical
 from otelbridge.words import counted
 
 if TYPE_CHECKING:
@@ -93,15 +94,14 @@ def watch(
     from otelbridge.watch.ledger import watched_since
     from otelbridge.watch.running import Run
 
-    for path in paths:
-        if not os.path.isdir(path) and not os.path.isfile(path):  # noqa: PTH112, PTH113 (never raise)
-            raise OtelbridgeError(f"{path}: no such file or folder")
     only = format and format_named(format).name
+    for path in paths:
+        _check(path, only, once=once)
     destination, _ = settings.destination, settings.options  # a wrong setting stops us before any change
     with Outbox(state_dir, settings.outbox_bytes, complain) as outbox:
         if retry_refused:
             say(f"Trying {counted(outbox.retry_set_aside(), 'refused span')} again.")
-    named = [os.path.abspath(path) for path in paths]  # noqa: PTH100 (also folds "..")
+    named = list(map(canonical, paths))
     since = watched_since(state_dir, named or [""], 0 if from_start else started, complain)
     cwd = Path.cwd()
 
@@ -151,11 +151,27 @@ def _run(run: Run) -> None:
     run()
 
 
+def _check(path: Path, only: str | None, *, once: bool) -> None:
+    """A file that is no transcript yet may become one, but not in time for --once."""
+    from otelbridge.sources.sessions import Finder
+
+    if os.path.isdir(path):  # noqa: PTH112 (never raises)
+        return
+    if not os.path.isfile(path):  # noqa: PTH113
+        raise OtelbridgeError(f"{path}: no such file or folder")
+    finder = Finder(only)
+    finder.add(path)
+    for problem in finder.problems:
+        if once:
+            raise OtelbridgeError(problem)
+        complain(f"{problem}; waiting for that to change")
+
+
 def _installed(only: str | None, cwd: Path) -> list[str]:
     from otelbridge.sources.homes import agent_folders
 
     found = agent_folders(os.environ, Path.home(), cwd)
-    return [str(place.absolute()) for name in found if only in (None, name) for place in found[name]]
+    return [canonical(place) for name in found if only in (None, name) for place in found[name]]
 
 
 def _introduce(places: list[str], destination: str, is_first: bool) -> None:

@@ -165,7 +165,8 @@ class Outbox:
         entries: list[Entry] = []
         room, damaged = MAX_BATCH_BYTES, []
         with self._store.transaction(writes=False) as db:
-            due = "SELECT id, spans, refusals, checksum, payload FROM batches WHERE not_before <= ? LIMIT ?"
+            columns = "id, spans, refusals, checksum, payload"
+            due = f"SELECT {columns} FROM batches WHERE not_before <= ? ORDER BY id LIMIT ?"
             for id, spans, refusals, checksum, payload in db.execute(due, (time.time(), _MOST_JOINED)):
                 if not isinstance(payload, bytes) or zlib.crc32(payload) != checksum:
                     damaged.append(Entry(id, Batch(b"", spans), refusals))

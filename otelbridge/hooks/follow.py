@@ -21,6 +21,7 @@ _ATTEMPTS = 5
 def main(arguments: list[str]) -> None:
     if sys.platform != "win32":
         os.closerange(3, _MOST_DESCRIPTORS)  # an agent may wait for the pipes that it passed down
+        os.nice(5)
     state_dir = Path(state_dir_in(arguments))
     while True:
         with LockFile(state_dir / FOLLOWER_LOCK) as presence:

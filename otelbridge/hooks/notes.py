@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import os
 import re
 import time
 from pathlib import Path
@@ -12,6 +11,7 @@ from typing import Literal
 import msgspec
 
 from otelbridge.hooks.entry import NOTES
+from otelbridge.places import canonical
 
 _TRACEPARENT = re.compile(
     r"(?!ff)[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-(?!0{16})([0-9a-f]{16})-[0-9a-f]{2}(-.*)?"
@@ -72,7 +72,7 @@ def _read(file: Path) -> Note | None:
         content = file.read_bytes()
         with contextlib.suppress(ValueError):
             note = msgspec.convert(json.loads(content.decode(errors="surrogateescape")), Note)
-            note.path, note.files = os.path.normpath(note.path), {str(file): content}
+            note.path, note.files = canonical(note.path), {str(file): content}
             return note
     if file.suffix == ".json" or time.time() - file.stat().st_mtime > _WAIT_SECONDS:
         file.unlink()  # damaged, or left half-written

@@ -16,6 +16,7 @@ from otelbridge.config import Settings, read_text
 from otelbridge.delivery.batch import Batch
 from otelbridge.delivery.exporter import ONE_ATTEMPT, DeliveryError, Fault
 from otelbridge.delivery.outbox import Outbox
+from otelbridge.delivery.settings import resource_attributes
 from otelbridge.delivery.store import FILE_NAME
 from otelbridge.errors import OtelbridgeError
 from otelbridge.hooks.agents import AGENTS, installed, read_settings
@@ -103,7 +104,9 @@ def _settings(settings: Settings, state_dir: Path) -> Iterator[Finding]:
     }
     yield from (Finding(name, f"{text} (the configuration file)") for name, text in own.items() if text)
     for name, value in settings.resource.items():
-        source = "the configuration file" if file.resource.get(name) == value else "the environment"
+        source = (
+            "the environment" if name in resource_attributes(settings.environ) else "the configuration file"
+        )
         yield Finding("resource", f"{settings.options.redactor.redact(f'{name}={value}')} ({source})")
 
 

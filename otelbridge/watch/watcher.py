@@ -162,8 +162,8 @@ class Watcher:
             self._plan.check()
             self._follow(session)
         ended = time.monotonic()
-        if len(paths) <= _RESTS:
-            self._resting |= dict.fromkeys(paths - self._by_path.keys(), ended + _RESTS * (ended - started))
+        rest = _RESTS * (ended - started) / max(len(paths), 1)
+        self._resting |= dict.fromkeys(paths - self._by_path.keys(), ended + rest)
 
     # Following
 
@@ -236,7 +236,7 @@ class Watcher:
             self._index(follower.key, follower.tails)
 
     def _drop(self, name: str, note: Note | None = None) -> None:
-        if note:
+        if note and note.ended:  # any other stays a while: its hook may have come before the records
             note.remove()
         self.followers.pop(name, None)
         self._index(name, [])

@@ -1,10 +1,12 @@
 import json
 import subprocess
 import sys
+import time
 
 import pytest
 
-from otelbridge.hooks.entry import _fields
+from otelbridge.hooks.entry import _fields, _leave_note
+from otelbridge.hooks.notes import read_notes
 from tests.claude import Transcript
 from tests.receivers import Reply, receiver
 from tests.support import run
@@ -107,6 +109,24 @@ def test_hooks_and_watch_together_send_each_span_once(tmp_path, backend, main, f
         wait_for(lambda: of_kind(backend.spans, "session"))
     run(tmp_path, "watch", "--once")
     check_whole(backend.spans, path)
+
+
+def test_a_resumed_session_is_followed_though_its_hook_came_before_its_records(tmp_path, backend, main):
+    path = main.save(projects(tmp_path))
+    run(tmp_path, "watch", "--once", "--from-start")
+    call_hook(tmp_path, path, "UserPromptSubmit")
+    wait_for(lambda: follower_of(tmp_path))
+    time.sleep(1)
+    append(path, [main.user("More"), main.say()])
+    wait_for(lambda: len(of_kind(backend.spans, "turn")) == 2)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="links need a privilege")
+def test_a_note_names_a_transcript_as_watch_does_even_through_a_link(tmp_path, main):
+    path = main.save(projects(tmp_path))
+    (tmp_path / "link").symlink_to(path.parent)
+    _leave_note(str(tmp_path), json.dumps(str(tmp_path / "link" / path.name)).encode(), b'"Stop"', b'""')
+    assert list(read_notes(tmp_path)) == [str(path.resolve())]
 
 
 def test_it_does_not_wait_for_a_backend_that_hangs(tmp_path, backend, main):

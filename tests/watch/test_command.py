@@ -152,6 +152,7 @@ def test_a_changed_configuration_takes_effect(tmp_path, backend):
     ("arguments", "code", "words"),
     [
         (["/no/such/folder"], 1, "no such file or folder"),
+        ([__file__], 1, "not a session in any known format"),
         (["--stale-after", "soon"], 2, "30s, 10m or 2h"),
         (["--format", "emacs"], 2, "unknown format"),
         (["--state-dir", __file__], 1, "cannot use"),
