@@ -15,6 +15,9 @@ from otelbridge.events import Event
 
 Json = dict[str, Any]
 
+# Detection gets this many records, then more, until a format answers. Any other number is the whole file.
+HEAD_SIZES = (8, 64, 1024)
+
 
 class BadRecord(Exception):
     """This record cannot be used. It is counted and skipped."""

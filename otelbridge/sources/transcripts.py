@@ -12,14 +12,13 @@ from typing import NamedTuple
 import msgspec
 
 from otelbridge.formats import all_formats, detect, format_named
-from otelbridge.formats.base import Format, Header, Json, Reference
+from otelbridge.formats.base import HEAD_SIZES, Format, Header, Json, Reference
 from otelbridge.formats.loose import as_object
 from otelbridge.formats.reader import MAX_LINE_BYTES
 from otelbridge.formats.repair import repair
 from otelbridge.sources.databases import SQLITE_MAGIC, ForeignSchema, as_lines, open_database
 from otelbridge.sources.opening import CHUNK_BYTES, CutShort, Unreadable, read_chunks, read_ranges
 
-_HEAD_SIZES = (8, 64, 1024)  # records; most files are known by the first few
 _MAX_FOREIGN_LINES = 200  # without a record, a file is something else
 _PROBE_BYTES = 16 * 1024
 _MAX_SIDECAR_BYTES = 1024 * 1024
@@ -143,11 +142,11 @@ def recognise_bytes(
 ) -> tuple[Format, Header] | None:
     """Reads no more of the chunks than it needs."""
     records, head = _records(_lines(chunks)), list[Json]()
-    for size in _HEAD_SIZES:
+    for size in HEAD_SIZES:
         more = list(islice(records, size - len(head)))
+        if not more:  # the file ends just at a head's size, which a format may take for a part of it
+            return detect([*head, {}], path, only) if len(head) in HEAD_SIZES else None
         head += more
-        if not more:
-            break
         if found := detect(head, path, only):
             return found
     return None

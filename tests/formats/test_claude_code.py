@@ -286,12 +286,13 @@ def test_a_fork_that_marks_only_its_responses_is_known_even_alone_and_when_it_is
     assert replay(main.save(tmp_path)).kinds == {"session": 1, "turn": 2, "model": 2, "tool": 1}
 
 
-def test_new_kinds_of_session_state_are_passed_over_but_not_new_kinds_of_message(main, tmp_path):
+def test_unknown_kinds_of_record_are_reported(main, tmp_path):
     main.records.append({"type": "weather-state", "sessionId": SESSION})
     main.add("telegram")
     spans = replay(main.save(tmp_path))
     assert [example.rpartition(": ")[2] for example in spans.skips.examples] == [
-        "unknown record type 'telegram'"
+        "unknown record type 'weather-state'",
+        "unknown record type 'telegram'",
     ]
 
 
@@ -368,3 +369,12 @@ def test_a_persons_own_command_is_a_turn_only_if_the_model_answers_it(main, tmp_
 def test_usage_with_a_count_missing_is_marked(main, tmp_path, missing):
     main.say(tokens=usage() | {missing: None})
     assert replay(main.save(tmp_path)).of("model")[0].attributes["otelbridge.usage.incomplete"]
+
+
+@pytest.mark.parametrize("length", [7, 8, 9, 64])
+def test_a_session_that_has_no_response_yet_is_recognised_at_any_length(tmp_path, length):
+    main = Transcript()
+    main.user("hello", turnOrigin="human")
+    for _ in range(length - 1):
+        main.add("attachment")
+    assert replay(main.save(tmp_path / "subagents")).kinds == {"session": 1, "turn": 1}

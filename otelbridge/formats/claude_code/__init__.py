@@ -8,12 +8,11 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import PurePath
 
-from otelbridge.formats.base import Format, Header, Json, parse_time
+from otelbridge.formats.base import HEAD_SIZES, Format, Header, Json, parse_time
 from otelbridge.formats.claude_code.parser import NAME, ClaudeCodeParser
 from otelbridge.formats.loose import as_object, as_text
 
 _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
-_PARTIAL_HEADS = (8, 64)  # detection is given this many records first, and more if it does not answer
 
 
 def _detect(records: Sequence[Json], path: PurePath) -> Header | None:
@@ -39,17 +38,14 @@ def _detect(records: Sequence[Json], path: PurePath) -> Header | None:
         return None
     if first.get("isSidechain") and (name.startswith("agent-") or first.get("agentId")):
         agent = as_text(first.get("agentId")) or name.removeprefix("agent-")
-        folder = next(
-            (part for part, child in zip(path.parts, path.parts[1:], strict=False) if child == "subagents"),
-            "",
-        )
+        folder = next((folder.parent.name for folder in path.parents if folder.name == "subagents"), "")
         return Header(agent, _session_id(stamps, folder), created=created, cwd=cwd)
     session_id = _session_id(stamps, name)
     original = as_text(as_object(first.get("forkedFrom")).get("sessionId"))
     responses = [record for record in messages if record["type"] == "assistant"]
     if not original and responses:
         original = _copied_from(responses, session_id)
-    elif not original and "turnOrigin" in first and len(records) in _PARTIAL_HEADS:
+    elif not original and "turnOrigin" in first and len(records) in HEAD_SIZES[:-1]:
         return None  # only a response tells whether this is a fork
     return Header(session_id, "", original, as_text(first.get("uuid")), created, cwd)
 

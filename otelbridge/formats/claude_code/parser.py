@@ -40,9 +40,6 @@ class ClaudeCodeParser(Parser):
         if kind in PASSED_OVER:
             return ()
         if kind not in CONVERSATION and kind not in ("queue-operation", "api-request"):
-            # Each release adds kinds of session state. They have no uuid, and so no part in the conversation.
-            if kind and record.session_id and not record.uuid:
-                return ()
             raise BadRecord(f"unknown record type {kind[:40]!r}")
         if kind in ("assistant", "user") and not isinstance(record.message, Message):
             raise BadRecord(f"{kind} record with no message")

@@ -95,7 +95,6 @@ class Record(Struct, rename="camel", gc=False):
     subtype: str | None = None
     uuid: str | None = None
     parent_uuid: str | None = None
-    session_id: Raw = Raw()
     id: Any = None
     timestamp: Any = None
     agent_id: str | None = None
