@@ -71,10 +71,17 @@ class Assembler:
 
     @property
     def has_open_calls(self) -> bool:
-        return any(lane.calls for lane in self._lanes.values())
+        """Tool calls or processes, which `keep_calls` leaves."""
+        return any(lane.has_open_calls for lane in self._lanes.values())
 
     @property
-    def has_open_root(self) -> bool:
+    def is_open(self) -> bool:
+        """Whether `finish` has anything to close, besides calls."""
+        responding = any(lane.has_open_response for lane in self._lanes.values())
+        return self._root_has_begun or bool(self._open_turns) or self._family.has_open_agents or responding
+
+    @property
+    def _root_has_begun(self) -> bool:
         tree = self._tree
         if not tree.root_is_open:
             return False
@@ -137,7 +144,7 @@ class Assembler:
                 turn.span.attributes["otelbridge.timed_out"] = True
             tree.close(turn)
         self._open_turns.clear()
-        if self.has_open_root:
+        if self._root_has_begun:
             self._describe_root(phase, timed_out)
             tree.close(tree.root)
         return self._take()

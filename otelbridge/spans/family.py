@@ -111,6 +111,10 @@ class Family:
     def ended(self, event: ev.AgentEnded) -> None:
         self._ended[event.agent] = event
 
+    @property
+    def has_open_agents(self) -> bool:
+        return bool(self._open)
+
     def has_ended(self, agent: str) -> bool:
         return agent in self._ended
 

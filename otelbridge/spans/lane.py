@@ -71,6 +71,14 @@ class Lane:
     def current(self) -> Scope:
         return self.scope or self._tree.root
 
+    @property
+    def has_open_response(self) -> bool:
+        return self._response is not None
+
+    @property
+    def has_open_calls(self) -> bool:
+        return bool(self.calls) or any(self._processes.values())
+
     # Models
 
     def model_responded(self, event: ev.ModelResponded) -> None:

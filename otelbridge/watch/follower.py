@@ -71,6 +71,7 @@ class Follower:
         self._marks, self._marked = 0, dict[bytes, int]()
         self._unconfirmed: set[Tail] = set()  # started again, and perhaps with another session
         self._reading: Tail | None = None  # while records are new, so that a skip is told once
+        self._read_since_closing = False
         self._skips = self._unstored_bytes = 0
 
     @property
@@ -79,8 +80,13 @@ class Follower:
         return any(self._comparisons) or len(self._comparisons) != len(self.tails)
 
     @property
+    def is_open(self) -> bool:
+        """Whether a time-out would have anything to close. A parser may hold events, too."""
+        return self.assembler.is_open or (self._read_since_closing and self.assembler.phase != "ended")
+
+    @property
     def is_finished(self) -> bool:
-        return not self.assembler.has_open_root and not self.assembler.has_open_calls
+        return not self.is_open and not self.assembler.has_open_calls
 
     def begin(self) -> None:
         """Get back to where the last run was, and read on from there."""
@@ -205,6 +211,7 @@ class Follower:
             tail.line = reader.line - (not whole)
             self._spans += self.assembler.feed(events)
             self.latest = max(self.latest, self.assembler.clock)
+            self._read_since_closing = True
             self._unstored_bytes += len(data)
             if self._unstored_bytes > _STORED_EVERY_BYTES:
                 self._store()
@@ -234,6 +241,7 @@ class Follower:
         if mark.how == "caught up":
             self._spans += assembler.catch_up()
         else:
+            self._read_since_closing = False
             for reader in self._readers.values():
                 self._spans += assembler.feed(reader.finish())
             if mark.how == "ended":

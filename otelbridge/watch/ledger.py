@@ -51,6 +51,10 @@ class Progress(Struct):
     closed_until: int = 0
     updated: float = 0
 
+    @property
+    def paths(self) -> set[str]:
+        return {os.fsdecode(name.partition(b"\0")[0]) for name in self.positions}
+
 
 class Unfinished(Struct):
     """A session that still has spans to give."""
@@ -93,7 +97,7 @@ class Ledger:
         """Keeps the file from growing for ever, since agents delete their old transcripts."""
         unfinished = self.read_all("unfinished", Unfinished)
         for session, progress in self.read_all("progress", Progress).items():
-            paths = [os.fsdecode(name.partition(b"\0")[0]) for name in progress.positions]
+            paths = progress.paths
             if time.time() - progress.updated > _FORGET_AFTER and session not in unfinished and _gone(paths):
                 keys = [key("progress", session), *(key("file", path) for path in paths)]
                 self._outbox.forget(session, dict.fromkeys(keys) | self.without_marks(session))

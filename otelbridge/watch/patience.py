@@ -6,7 +6,10 @@ from __future__ import annotations
 import time
 from typing import TYPE_CHECKING, NamedTuple
 
+from otelbridge.watch.tail import stamp_of
+
 if TYPE_CHECKING:
+    from otelbridge.sources.sessions import Session
     from otelbridge.watch.follower import Follower
     from otelbridge.watch.ledger import Settling
 
@@ -21,6 +24,13 @@ class Patience(NamedTuple):
 
     def limit(self, *, working: bool) -> float:
         return self.stale_after * (_WHILE_WORKING if working else 1)
+
+    def for_a_parent(self, session: Session) -> float:
+        """How long sub-agents without a main file wait for one, which may show that they are copies."""
+        if self.once or not session.transcripts[0].header.parent_id:
+            return 0.0
+        changed = max((*stamp_of(str(transcript.path)), 0)[0] for transcript in session.transcripts) / 1e9
+        return min(max(changed + self.stale_after - time.time(), 0.0), self.stale_after)
 
     def settling(self, follower: Follower, ended_at: float) -> Settling:
         """`ended_at` is when a hook said that the session ended, or 0."""
@@ -37,4 +47,4 @@ class Patience(NamedTuple):
             return "abandoned"
         working = assembler.is_working
         is_stale = quiet >= self.limit(working=working) or (self.once and not working)
-        return "paused" if is_stale and assembler.has_open_root else "caught up"
+        return "paused" if is_stale and follower.is_open else "caught up"

@@ -140,7 +140,7 @@ class Run:
                 or time.monotonic() - started > _OTHERS_SECONDS
             )
         if self.mode == "hooks":
-            if not watcher.notes and not any(f.assembler.has_open_root for f in watcher.followers.values()):
+            if not watcher.notes and not any(follower.is_open for follower in watcher.followers.values()):
                 return not outbox.backlog().waiting or time.monotonic() - self._busy_at > _GIVE_UP["hooks"]
             self._busy_at = time.monotonic()
         return False

@@ -5,7 +5,8 @@ from __future__ import annotations
 import contextlib
 import os
 import sys
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence, Set
 from stat import S_ISREG
 from typing import IO
 from zlib import crc32
@@ -139,6 +140,30 @@ class Tail:
                 yield file
         except OSError as error:
             raise Unreadable(f"{self.path}: {error.strerror}") from None
+
+
+class FollowedFiles:
+    """The files of the open sessions."""
+
+    def __init__(self) -> None:
+        self.paths: Counter[str] = Counter()
+        self.owners: dict[str, str] = {}  # the session of each file that is not shared
+        self._by_session: dict[str, Set[str]] = {}
+
+    def set(self, session: str, tails: Sequence[Tail]) -> Set[str]:
+        """Returns the paths that the session no longer has."""
+        before, now = self._by_session.pop(session, frozenset()), {tail.path for tail in tails}
+        self.paths.update(now - before)
+        for path in before - now:
+            self.paths[path] -= 1
+            if not self.paths[path]:
+                del self.paths[path]
+            if self.owners.get(path) == session:
+                del self.owners[path]
+        self.owners.update((tail.path, session) for tail in tails if not tail.shares_file)
+        if now:
+            self._by_session[session] = now
+        return before - now
 
 
 def _is_record(line: bytes) -> bool:

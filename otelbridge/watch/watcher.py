@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import time
-from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -22,9 +21,9 @@ from otelbridge.spans.tree import Rooting
 from otelbridge.watch.catalog import Catalog, with_settled_lineage
 from otelbridge.watch.files import Files
 from otelbridge.watch.follower import Follower, Surroundings, session_key
-from otelbridge.watch.ledger import Settling, Stamp, Unfinished, key, storable
+from otelbridge.watch.ledger import Progress, Settling, Stamp, Unfinished, key, storable
 from otelbridge.watch.patience import Patience
-from otelbridge.watch.tail import Rewritten, Tail
+from otelbridge.watch.tail import FollowedFiles, Rewritten
 
 _RESTS = 4  # a file that has to be read whole rests this many times as long as that took
 _RETRY_SECONDS = 1.0
@@ -58,9 +57,7 @@ class Watcher:
         self._files = Files(shared.report, notified=plan.notified)
         self._catalog = Catalog(self._files, plan.only, shared.report)
         self._places: dict[str, int] = {}
-        self._indexed: dict[str, dict[str, bool]] = {}  # each session's paths, and whether it shares them
-        self._by_path: dict[str, str] = {}  # the session of each file that is not shared
-        self._busy: Counter[str] = Counter()
+        self._followed = FollowedFiles()
         self._pending: set[str] = set()
         self._resting: dict[str, float] = {}
         self._retry_at = self._tidy_at = 0.0
@@ -74,15 +71,15 @@ class Watcher:
         places = self._places
         if time.monotonic() >= self._retry_at:
             self._look_further()
-        changed = self._files.changes(self._busy, wait)
+        changed = self._files.changes(self._followed.paths, wait)
         self._pending |= changed if places is self._places else self._not_past(changed)
         # A hook runs before the records that follow it are written, so its note is read after the look.
         self._read_notes()
         now = time.monotonic()
         self._resting = {path: until for path, until in self._resting.items() if until > now}
-        due = {path for path in self._pending if path not in self._resting}
+        due = {path for path in self._pending if path not in self._resting or path in self._followed.owners}
         self._pending -= due
-        unplaced = {path for path in due if path not in self._by_path}
+        unplaced = {path for path in due if path not in self._followed.owners}
         lost = [follower for follower in self._followers_of(due) if not self._read_on(follower)]
         if unplaced or lost:
             self._place(unplaced, lost)
@@ -105,7 +102,7 @@ class Watcher:
             if self._locks.take(_slot(session)):
                 self._locks.release(_slot(session))
                 self._ask_for(self.elsewhere.pop(session))
-        self._files.keep_named({*self._places, *self._busy, *self._pending, *self.notes})
+        self._files.keep_named({*self._places, *self._followed.paths, *self._pending, *self.notes})
         if time.monotonic() >= self._tidy_at:
             self._tidy_at = time.monotonic() + 86_400
             self._shared.ledger.forget_deleted()
@@ -149,21 +146,39 @@ class Watcher:
 
     def _followers_of(self, paths: set[str]) -> list[Follower]:
         return [
-            self.followers[name] for name in {self._by_path[path] for path in paths & self._by_path.keys()}
+            self.followers[name]
+            for name in {self._followed.owners[path] for path in paths & self._followed.owners.keys()}
         ]
 
     def _place(self, paths: set[str], lost: list[Follower]) -> None:
         started = time.monotonic()
         paths |= {tail.path for follower in lost for tail in follower.tails}
-        sessions = {session_key(session): session for session in self._catalog.sessions(sorted(paths))}
+        found = self._catalog.sessions(sorted(paths))
+        if strayed := {path for session in found for path in self._other_files(session)}:
+            found = self._catalog.sessions(sorted(paths | strayed))
+        sessions = {session_key(session): session for session in found}
         # A file that has been emptied says nothing of whose it is.
         sessions = {follower.key: follower.session for follower in lost} | sessions
         for session in sessions.values():
             self._plan.check()
-            self._follow(session)
+            main = str(session.transcripts[0].path)
+            if (
+                main not in self._places
+                and main not in self._followed.paths
+                and (wait := self._plan.patience.for_a_parent(session))
+            ):
+                self._pending.add(main)
+                self._resting[main] = time.monotonic() + wait
+            else:
+                self._follow(session)
         ended = time.monotonic()
         rest = _RESTS * (ended - started) / max(len(paths), 1)
-        self._resting |= dict.fromkeys(paths - self._by_path.keys(), ended + rest)
+        self._resting = dict.fromkeys(paths - self._followed.owners.keys(), ended + rest) | self._resting
+
+    def _other_files(self, session: Session) -> set[str]:
+        """Files that it has had, and that its format does not lead to: a copy in another folder."""
+        progress = self._shared.ledger.read("progress", session_key(session), Progress)
+        return progress.paths - {str(t.path) for t in session.transcripts} if progress else set()
 
     # Following
 
@@ -233,37 +248,21 @@ class Watcher:
             self._drop(follower.key, note)
         else:
             self.followers[follower.key] = follower
-            self._index(follower.key, follower.tails)
+            # A file that it has let go of now holds another session.
+            self._pending |= self._followed.set(follower.key, follower.tails)
 
     def _drop(self, name: str, note: Note | None = None) -> None:
         if note and note.ended:  # any other stays a while: its hook may have come before the records
             note.remove()
         self.followers.pop(name, None)
-        self._index(name, [])
+        self._followed.set(name, [])
         self._locks.release(_slot(name))
-
-    def _index(self, name: str, tails: list[Tail]) -> None:
-        before, now = self._indexed.pop(name, {}), {tail.path: tail.shares_file for tail in tails}
-        for path in before.keys() - now.keys():
-            self._busy[path] -= 1
-            if self._by_path.get(path) == name:
-                del self._by_path[path]
-                if tails:  # the file now holds another session
-                    self._pending.add(path)
-            if not self._busy[path]:
-                del self._busy[path]
-        for path in now.keys() - before.keys():
-            self._busy[path] += 1
-            if not now[path]:
-                self._by_path[path] = name
-        if now:
-            self._indexed[name] = now
 
     def _drop_spent_notes(self) -> None:
         for path, note in self.notes.items():
             if path in self._pending or path in self.elsewhere.values():
                 continue
-            if not note.ended if path in self._busy else note.has_expired:
+            if not note.ended if path in self._followed.paths else note.has_expired:
                 note.remove()
 
     @contextmanager

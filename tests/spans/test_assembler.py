@@ -204,11 +204,14 @@ def test_any_events_at_all_make_a_sound_tree_with_true_totals(events, trace_per)
 def test_live_spans_are_given_once_never_change_and_all_find_their_parents(steps, trace_per):
     live, spans, as_given = Assembler("s", "agent", Options(trace_per=trace_per)), [], []
     for step in [*steps, "time out"]:
+        was_open = live.is_open or live.has_open_calls
         if isinstance(step, str):
             keep_calls = step == "pause"
             settled = (
                 live.catch_up() if step == "catch up" else live.finish(timed_out=True, keep_calls=keep_calls)
             )
+            assert was_open or not settled
+            assert step == "catch up" or not live.is_open
         else:
             settled = live.feed([step])
         spans += settled

@@ -230,6 +230,24 @@ def test_a_sub_agents_file_is_found_and_its_turn_counts_it(live, named, trace_pe
     live.finish(path, trace_per=trace_per)
 
 
+def test_a_sub_agent_without_its_parent_is_not_forgotten(live):
+    orphan = Transcript().child("a1")
+    orphan.say(stop=None)
+    live.write(orphan)
+    live.finish()
+
+
+def test_a_session_with_files_in_two_folders_is_read_as_one(live):
+    main = turn(Transcript())
+    main.save(live.folder / "old")
+    live.step()
+    later = append(live.folder / "new" / f"{SESSION}.jsonl", turn(main, 2).records[4:])
+    live.step()
+    live.restart()
+    append(later, turn(main, 3).records[8:])
+    live.finish()
+
+
 def half_a_turn(live):
     main = turn(Transcript())
     main.user("More")
