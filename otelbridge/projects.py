@@ -27,13 +27,16 @@ class Projects:
             for patterns in (include, exclude)
         )
 
-    def allows_folder(self, folder: str) -> bool:
-        """An unknown folder, given as "", passes only where there are no rules."""
+    def allows_folder(self, folder: str, *, on_this_machine: bool = True) -> bool:
+        """An unknown folder, given as "", passes only where there are no rules.
+
+        Another machine's folder is judged by its name alone, and never looked up on disk.
+        """
         if not self._include and not self._exclude:
             return True
         if not folder:
             return False
-        spellings = _spellings(folder)
+        spellings = _spellings(folder, follow_links=on_this_machine)
         return not _within(spellings, self._exclude) and (
             not self._include or _within(spellings, self._include)
         )
@@ -66,10 +69,11 @@ def _folder_of(session: Session) -> str:
     return "" if any(map(path.is_relative_to, homes)) else str(path.parent)
 
 
-def _spellings(folder: str) -> set[str]:
+def _spellings(folder: str, *, follow_links: bool = True) -> set[str]:
     """As written and with links followed. Case is ignored, since macOS and Windows ignore it."""
     names = {os.path.normpath(folder.replace("\\", "/"))}
-    if Path(folder).is_absolute() and not folder.startswith(("\\\\", "//")):  # never open a network path
+    is_local = Path(folder).is_absolute() and not folder.startswith(("\\\\", "//"))
+    if follow_links and is_local:  # a network path is never opened
         with contextlib.suppress(OSError, ValueError):
             names.add(os.path.realpath(folder))
     return {name.replace("\\", "/").rstrip("/").casefold() for name in names}

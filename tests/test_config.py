@@ -117,6 +117,9 @@ def test_a_link_does_not_lead_around_an_exclusion(tmp_path):
     (tmp_path / "link").symlink_to(tmp_path / "real")
     assert not Projects(exclude=[str(tmp_path / "real")]).allows_folder(str(tmp_path / "link"))
     assert not Projects(exclude=[str(tmp_path / "link")]).allows_folder(str(tmp_path / "real"))
+    assert Projects(exclude=[str(tmp_path / "real")]).allows_folder(
+        str(tmp_path / "link"), on_this_machine=False
+    )
 
 
 def test_replay_obeys_the_file(tmp_path):
