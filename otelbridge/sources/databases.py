@@ -36,7 +36,7 @@ def open_database(path: Path) -> Iterator[Query]:
         return (dict(zip(names, map(_as_text, row), strict=True)) for row in cursor)
 
     try:
-        with contextlib.closing(sqlite3.connect(_uri(path), _BUSY_SECONDS, uri=True)) as connection:
+        with contextlib.closing(sqlite3.connect(_uri(path), timeout=_BUSY_SECONDS, uri=True)) as connection:
             connection.text_factory = bytes
             connection.execute("BEGIN")
             yield query
