@@ -148,9 +148,10 @@ class FollowedFiles:
     def __init__(self) -> None:
         self.paths: Counter[str] = Counter()
         self.owners: dict[str, str] = {}  # the session of each file that is not shared
+        self.plain: set[str] = set()
         self._by_session: dict[str, Set[str]] = {}
 
-    def set(self, session: str, tails: Sequence[Tail]) -> Set[str]:
+    def update(self, session: str, tails: Sequence[Tail]) -> Set[str]:
         """Returns the paths that the session no longer has."""
         before, now = self._by_session.pop(session, frozenset()), {tail.path for tail in tails}
         self.paths.update(now - before)
@@ -158,9 +159,11 @@ class FollowedFiles:
             self.paths[path] -= 1
             if not self.paths[path]:
                 del self.paths[path]
+                self.plain.discard(path)
             if self.owners.get(path) == session:
                 del self.owners[path]
         self.owners.update((tail.path, session) for tail in tails if not tail.shares_file)
+        self.plain.update(tail.path for tail in tails if tail.is_plain)
         if now:
             self._by_session[session] = now
         return before - now

@@ -77,12 +77,15 @@ class Watcher:
         self._read_notes()
         now = time.monotonic()
         self._resting = {path: until for path, until in self._resting.items() if until > now}
-        due = {path for path in self._pending if path not in self._resting or path in self._followed.owners}
+        due = {path for path in self._pending if path not in self._resting or path in self._followed.plain}
         self._pending -= due
         unplaced = {path for path in due if path not in self._followed.owners}
         lost = [follower for follower in self._followers_of(due) if not self._read_on(follower)]
         if unplaced or lost:
             self._place(unplaced, lost)
+        ended = time.monotonic()
+        rest = _RESTS * (ended - now) / max(len(due), 1)
+        self._resting = dict.fromkeys(due - self._followed.plain, ended + rest) | self._resting
         for follower in list(self.followers.values()):
             if self._settling(follower) != "caught up" and not self._read_on(follower):
                 self._place(set(), [follower])
@@ -151,7 +154,6 @@ class Watcher:
         ]
 
     def _place(self, paths: set[str], lost: list[Follower]) -> None:
-        started = time.monotonic()
         paths |= {tail.path for follower in lost for tail in follower.tails}
         found = self._catalog.sessions(sorted(paths))
         if strayed := {path for session in found for path in self._other_files(session)}:
@@ -171,9 +173,6 @@ class Watcher:
                 self._resting[main] = time.monotonic() + wait
             else:
                 self._follow(session)
-        ended = time.monotonic()
-        rest = _RESTS * (ended - started) / max(len(paths), 1)
-        self._resting = dict.fromkeys(paths - self._followed.owners.keys(), ended + rest) | self._resting
 
     def _other_files(self, session: Session) -> set[str]:
         """Files that it has had, and that its format does not lead to: a copy in another folder."""
@@ -249,13 +248,13 @@ class Watcher:
         else:
             self.followers[follower.key] = follower
             # A file that it has let go of now holds another session.
-            self._pending |= self._followed.set(follower.key, follower.tails)
+            self._pending |= self._followed.update(follower.key, follower.tails)
 
     def _drop(self, name: str, note: Note | None = None) -> None:
         if note and note.ended:  # any other stays a while: its hook may have come before the records
             note.remove()
         self.followers.pop(name, None)
-        self._followed.set(name, [])
+        self._followed.update(name, [])
         self._locks.release(_slot(name))
 
     def _drop_spent_notes(self) -> None:
