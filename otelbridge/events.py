@@ -13,6 +13,7 @@ from msgspec import Struct
 
 Action = Literal["read", "written", "deleted", "port", "connection", "process"]
 Touch = Literal["read", "edit", "search", "shell", "other"]
+Evidence = Literal["recorded", "inferred", "observed"]
 Phase = Literal["", "active", "idle", "ended"]
 Scalar = str | int | float | bool
 
@@ -216,7 +217,10 @@ class ToolReturned(Event, kw_only=True):
     effects: tuple[Effect, ...] = ()  # stated by the result; they replace the call's for the same target
     background_id: str = ""  # the work goes on under this id
     run_ms: int | None = None  # how long the tool itself ran, where recorded apart from the call
+    # These three stand in for an output that the source did not keep.
     output_digest: str = ""
+    output_tokens: int = 0
+    error_fingerprint: str = ""
 
 
 class ApprovalRequested(Event, kw_only=True):
@@ -248,6 +252,7 @@ class EffectRecorded(Event, kw_only=True):
 
     effect: Effect
     call_id: str = ""
+    evidence: Evidence = "recorded"
 
 
 class ProcessStarted(Event, kw_only=True):

@@ -174,7 +174,7 @@ class Describer:
 
     def _result(self, span: Span, result: ToolReturned, reading: Reading | None) -> None:
         attributes, output = span.attributes, result.output
-        attributes["otelbridge.result.tokens"] = len(output) // _CHARACTERS_PER_TOKEN
+        attributes["otelbridge.result.tokens"] = result.output_tokens or len(output) // _CHARACTERS_PER_TOKEN
         if result.output_digest or output:
             attributes["otelbridge.tool.output.digest"] = self.names[result.output_digest] or digest(output)
         if output and self.shows_content:
@@ -189,10 +189,13 @@ class Describer:
             # A denial's text is the person's own words, not a command's output.
             ran = result.error_type not in _NEVER_RAN and (reading is not None or bool(result.exit_code))
             self.failure(span, result.error_type or "nonzero_exit", output, of_command=ran)
-            attributes["otelbridge.error.evidence"] = "recorded"
+            inferred = result.error_type == "failed_output"  # by whoever wrote the event, and kept no output
+            attributes["otelbridge.error.evidence"] = "inferred" if inferred else "recorded"
         elif reading and output and not reading.only_reads and looks_failed(output):
             self.failure(span, "failed_output", output, of_command=True)
             attributes["otelbridge.error.evidence"] = "inferred"
+        if result.error_fingerprint and span.error is not None:
+            attributes["otelbridge.error.fingerprint"] = self.names[result.error_fingerprint]
 
     def _content(self, text: str) -> str:
         return clean(text, self._redactor, CONTENT_LIMIT)

@@ -280,11 +280,11 @@ class Lane:
         self.ready = self._tree.time_of(event)
         if call := self.calls.get(event.call_id):
             call.span.cover(self.ready, self.ready)
-            call.witnessed.append(Touched(resolved(event.effect, call.event.cwd), self.ready, "recorded"))
+            call.witnessed.append(Touched(resolved(event.effect, call.event.cwd), self.ready, event.evidence))
             return
         scope = self._tree.root if self.current.closed else self.current
         scope.span.cover(self.ready, self.ready)
-        scope.touches.append(Touched(resolved(event.effect, self.cwd), self.ready, "recorded"))
+        scope.touches.append(Touched(resolved(event.effect, self.cwd), self.ready, event.evidence))
 
     def process_started(self, event: ev.ProcessStarted) -> None:
         if self._first_time(event.id):

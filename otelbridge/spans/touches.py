@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from otelbridge.effects.paths import resolve
-from otelbridge.events import Action, Effect
+from otelbridge.events import Action, Effect, Evidence
 from otelbridge.spans.span import Attributes, Span, SpanEvent
 
 ARRAYS: dict[Action, str] = {
@@ -34,7 +34,7 @@ _BYTES_PER_EVENT = 200
 class Touched(NamedTuple):
     effect: Effect
     time: int
-    evidence: str  # "recorded", "inferred" or "observed"
+    evidence: Evidence
 
 
 def resolved(effect: Effect, cwd: str) -> Effect:

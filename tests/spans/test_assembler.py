@@ -220,3 +220,11 @@ def test_live_spans_are_given_once_never_change_and_all_find_their_parents(steps
     ids = {(span.trace_id, span.span_id) for span in spans}
     assert len(ids) == len(spans)
     assert all((span.trace_id, span.parent_id) in ids for span in spans if span.parent_id)
+
+
+def test_a_log_that_keeps_no_output_can_state_what_was_learnt_from_it():
+    seen = ev.EffectRecorded(effect=ev.Effect("read", "/a"), call_id="c", evidence="observed")
+    result = ev.ToolReturned(id="c", error_type="failed_output", output_tokens=70, error_fingerprint="ab12")
+    attributes = assemble([ev.ToolCalled(id="c", name="x"), seen, result]).tool("c").attributes
+    keys = "effects.evidence", "result.tokens", "error.fingerprint", "error.evidence"
+    assert [attributes[f"otelbridge.{key}"] for key in keys] == ["observed", 70, "ab12", "inferred"]
