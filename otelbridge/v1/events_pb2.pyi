@@ -312,7 +312,7 @@ class ToolCalled(_message.Message):
     def __init__(self, id: _Optional[str] = ..., name: _Optional[str] = ..., touch: _Optional[str] = ..., arguments: _Optional[str] = ..., command: _Optional[str] = ..., cwd: _Optional[str] = ..., skill: _Optional[str] = ..., mcp_server: _Optional[str] = ..., asks_person: _Optional[bool] = ..., effects: _Optional[_Iterable[_Union[Effect, _Mapping]]] = ..., input_digest: _Optional[str] = ...) -> None: ...
 
 class ToolReturned(_message.Message):
-    __slots__ = ("id", "output", "error_type", "exit_code", "effects", "background_id", "run_ms", "output_digest")
+    __slots__ = ("id", "output", "error_type", "exit_code", "effects", "background_id", "run_ms", "output_digest", "output_tokens", "error_fingerprint")
     ID_FIELD_NUMBER: _ClassVar[int]
     OUTPUT_FIELD_NUMBER: _ClassVar[int]
     ERROR_TYPE_FIELD_NUMBER: _ClassVar[int]
@@ -321,6 +321,8 @@ class ToolReturned(_message.Message):
     BACKGROUND_ID_FIELD_NUMBER: _ClassVar[int]
     RUN_MS_FIELD_NUMBER: _ClassVar[int]
     OUTPUT_DIGEST_FIELD_NUMBER: _ClassVar[int]
+    OUTPUT_TOKENS_FIELD_NUMBER: _ClassVar[int]
+    ERROR_FINGERPRINT_FIELD_NUMBER: _ClassVar[int]
     id: str
     output: str
     error_type: str
@@ -329,7 +331,9 @@ class ToolReturned(_message.Message):
     background_id: str
     run_ms: int
     output_digest: str
-    def __init__(self, id: _Optional[str] = ..., output: _Optional[str] = ..., error_type: _Optional[str] = ..., exit_code: _Optional[int] = ..., effects: _Optional[_Iterable[_Union[Effect, _Mapping]]] = ..., background_id: _Optional[str] = ..., run_ms: _Optional[int] = ..., output_digest: _Optional[str] = ...) -> None: ...
+    output_tokens: int
+    error_fingerprint: str
+    def __init__(self, id: _Optional[str] = ..., output: _Optional[str] = ..., error_type: _Optional[str] = ..., exit_code: _Optional[int] = ..., effects: _Optional[_Iterable[_Union[Effect, _Mapping]]] = ..., background_id: _Optional[str] = ..., run_ms: _Optional[int] = ..., output_digest: _Optional[str] = ..., output_tokens: _Optional[int] = ..., error_fingerprint: _Optional[str] = ...) -> None: ...
 
 class ApprovalRequested(_message.Message):
     __slots__ = ("call_id",)
@@ -356,12 +360,14 @@ class BackgroundEnded(_message.Message):
     def __init__(self, background_id: _Optional[str] = ..., exit_code: _Optional[int] = ..., call_id: _Optional[str] = ...) -> None: ...
 
 class EffectRecorded(_message.Message):
-    __slots__ = ("effect", "call_id")
+    __slots__ = ("effect", "call_id", "evidence")
     EFFECT_FIELD_NUMBER: _ClassVar[int]
     CALL_ID_FIELD_NUMBER: _ClassVar[int]
+    EVIDENCE_FIELD_NUMBER: _ClassVar[int]
     effect: Effect
     call_id: str
-    def __init__(self, effect: _Optional[_Union[Effect, _Mapping]] = ..., call_id: _Optional[str] = ...) -> None: ...
+    evidence: str
+    def __init__(self, effect: _Optional[_Union[Effect, _Mapping]] = ..., call_id: _Optional[str] = ..., evidence: _Optional[str] = ...) -> None: ...
 
 class ProcessStarted(_message.Message):
     __slots__ = ("id", "name", "command", "pid")
