@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from typing import Any, ClassVar
+from typing import Any, ClassVar, get_args
 
 from otelbridge import events as ev
-from otelbridge.effects.repository import repository_key
+from otelbridge.spans.facts import Facts
 from otelbridge.spans.family import Family
 from otelbridge.spans.ids import Ids
-from otelbridge.spans.lane import Background, Lane
+from otelbridge.spans.lane import Lane
+from otelbridge.spans.moments import Moment, span_event
 from otelbridge.spans.options import Options
-from otelbridge.spans.span import Attributes, Link, Span
+from otelbridge.spans.processes import Backgrounds
+from otelbridge.spans.span import Link, Span
 from otelbridge.spans.tree import Rooting, Scope, Tree
 
-_MAX_SOURCE_ATTRIBUTES = 64
 _BY_ITSELF = Rooting()
 
 
@@ -38,17 +39,14 @@ class Assembler:
     ) -> None:
         self._tree = Tree(session_id, options, start, rooting)
         self._salt = options.salt
-        self._find_git_root = find_git_root
-        self._backgrounds: dict[str, Background] = {}
+        self._backgrounds = Backgrounds(self._tree)
         self._main = Lane(self._tree, agent_name, self._backgrounds)
         self._lanes = {"": self._main}
         self._family = Family(self._tree, self._lanes)
         self._open_turns: list[Scope] = []
         self._turn_ids: set[str] = set()
         self._turn_count = 0
-        self._facts: Attributes = {}
-        self._first_cwd = ""
-        self._stated_phase: ev.Phase = ""
+        self._facts = Facts(self._tree.describe, find_git_root)
         self._ended = self._started = False
 
     @property
@@ -61,7 +59,7 @@ class Assembler:
             return "ended"
         main = self._main
         working = main.calls or (main.scope is not None and not main.answered)
-        return self._stated_phase or ("active" if working else "idle")
+        return self._facts.phase or ("active" if working else "idle")
 
     @property
     def is_working(self) -> bool:
@@ -183,26 +181,14 @@ class Assembler:
         lane.cwd = event.cwd or lane.cwd
         lane.model = event.model or lane.model
         lane.provider = event.provider or lane.provider
-        if event.agent:
-            return
-        self._first_cwd = self._first_cwd or event.cwd
-        self._stated_phase = event.phase or self._stated_phase
-        describe = self._tree.describe
-        facts: dict[str, ev.Scalar] = {
-            "gen_ai.agent.version": event.agent_version,
-            "gen_ai.provider.name": event.provider,
-            "otelbridge.session.model": event.model,
-            "vcs.ref.head.name": event.branch,
-            "vcs.ref.head.revision": event.revision,
-            "vcs.repository.url.full": event.repository_url,
-        }
-        for key, value in (facts | (event.attributes or {})).items():
-            if value != "" and (key in self._facts or len(self._facts) < _MAX_SOURCE_ATTRIBUTES):
-                self._facts[describe.names[key]] = describe.lines[value] if isinstance(value, str) else value
+        if not event.agent:
+            self._facts.learn(event)
 
     def _session_forked(self, event: ev.SessionForked) -> None:
         original = Ids(event.original_id, self._salt)
-        self._facts["otelbridge.session.forked_from"] = self._tree.describe.identifier(event.original_id)
+        self._facts.attributes["otelbridge.session.forked_from"] = self._tree.describe.identifier(
+            event.original_id
+        )
         self._tree.root.span.links.append(Link(original.trace(), original.span("session"), "forked_from"))
 
     def _session_ended(self, event: ev.SessionEnded) -> None:
@@ -211,24 +197,21 @@ class Assembler:
             return
         self._ended = True
         if event.reason:
-            self._facts["otelbridge.session.end_reason"] = self._tree.describe.names[event.reason]
+            self._facts.attributes["otelbridge.session.end_reason"] = self._tree.describe.names[event.reason]
         if event.time and self._tree.root_is_open:
             self._tree.root.span.cover(event.time, self._tree.time_of(event))
 
     def _describe_root(self, phase: ev.Phase, timed_out: bool) -> None:
         tree = self._tree
-        span, lines = tree.root.span, tree.describe.lines
+        span = tree.root.span
         span.name = f"session {self.agent_name}"
         attributes = span.attributes
-        attributes.update(self._facts | attributes)
+        # A session whose main file is missing has only its sub-agents' folders.
+        any_cwd = next((lane.cwd for lane in self._lanes.values() if lane.cwd), "")
+        attributes.update(self._facts.for_root(any_cwd) | attributes)
         attributes.update(tree.root.totals.session_attributes())
         attributes["gen_ai.agent.name"] = self.agent_name
         attributes["otelbridge.session.phase"] = phase
-        if cwd := self._first_cwd or next((lane.cwd for lane in self._lanes.values() if lane.cwd), ""):
-            key = repository_key(cwd, self._find_git_root(cwd) if self._find_git_root else None)
-            attributes["process.working_directory"] = lines[cwd]
-            attributes["otelbridge.repository.key"] = lines[key]
-            attributes["vcs.repository.name"] = lines[key.replace("\\", "/").rstrip("/").rpartition("/")[2]]
         if timed_out:
             attributes["otelbridge.timed_out"] = True
         if tree.closed_roots:
@@ -304,38 +287,12 @@ class Assembler:
         if event.agent:
             self._family.ended(event)
 
-    # Moments, which become span events
-
-    def _note(self, event: ev.Event, name: str, attributes: Attributes) -> None:
-        scope = self._lane(event).current
-        stated = {key: value for key, value in attributes.items() if value}
-        (self._tree.root if scope.closed else scope).note(name, self._tree.time_of(event), stated)
-
-    def _model_failed(self, event: ev.ModelFailed) -> None:
-        describe = self._tree.describe
-        attributes: Attributes = {
-            "error.type": describe.names[event.error_type] or "_OTHER",
-            "otelbridge.error.line": describe.lines[event.message] if describe.shows_content else "",
-            "otelbridge.retry.attempt": event.attempt,
-            "otelbridge.retry.in_ms": event.retry_in_ms,
-        }
-        self._note(event, "otelbridge.model.failed", attributes)
-
-    def _context_compacted(self, event: ev.ContextCompacted) -> None:
-        attributes: Attributes = {
-            "otelbridge.compaction.trigger": self._tree.describe.names[event.trigger],
-            "otelbridge.compaction.tokens_before": event.tokens_before,
-        }
-        self._note(event, "otelbridge.compaction", attributes)
-        self._lane(event).ready = self._tree.clock
-
-    def _interrupted(self, event: ev.Interrupted) -> None:
-        self._note(event, "otelbridge.interrupt", {})
-
-    def _agent_handed_off(self, event: ev.AgentHandedOff) -> None:
-        self._note(
-            event, "otelbridge.handoff", {"otelbridge.handoff.to": self._tree.describe.names[event.to]}
-        )
+    def _moment(self, event: Moment) -> None:
+        lane, time = self._lane(event), self._tree.time_of(event)
+        scope = self._tree.root if lane.current.closed else lane.current
+        scope.note(span_event(event, time, self._tree.describe))
+        if isinstance(event, ev.ContextCompacted):
+            lane.ready = time
 
     # Live events have no handler, which is why they can never change a span.
     _HANDLERS: ClassVar[dict[type[ev.Event], Callable[[Assembler, Any], None]]] = {
@@ -349,10 +306,7 @@ class Assembler:
         ev.AgentStarted: _agent_started,
         ev.AgentSpawned: _agent_spawned,
         ev.AgentEnded: _agent_ended,
-        ev.AgentHandedOff: _agent_handed_off,
-        ev.ModelFailed: _model_failed,
-        ev.ContextCompacted: _context_compacted,
-        ev.Interrupted: _interrupted,
+        **dict.fromkeys(get_args(Moment), _moment),
     }
 
 

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from collections import deque
-from typing import NamedTuple
-
 from msgspec import Struct, structs
 
 from otelbridge import events as ev
 from otelbridge.effects.paths import resolve
+from otelbridge.spans.processes import Backgrounds, Processes
 from otelbridge.spans.span import MIN_DURATION, Link, Span
 from otelbridge.spans.touches import Touched, resolved
 from otelbridge.spans.tree import Scope, Tree
@@ -33,24 +31,8 @@ class Call(Struct):
     ended: bool = False
 
 
-class _Process(NamedTuple):
-    span: Span
-    scope: Scope
-    started: ev.ProcessStarted | ev.ProcessEnded
-
-
-class Background(NamedTuple):
-    """A command that outlived its tool call."""
-
-    scope: Scope
-    call_span_id: bytes
-    program: str
-    command: str
-    start: int
-
-
 class Lane:
-    def __init__(self, tree: Tree, name: str, backgrounds: dict[str, Background]) -> None:
+    def __init__(self, tree: Tree, name: str, backgrounds: Backgrounds) -> None:
         self.name = name
         self.cwd = self.model = self.provider = ""
         self.scope: Scope | None = None  # the turn or sub-agent; None puts work under the root
@@ -64,7 +46,7 @@ class Lane:
         self._last_response: _Response | None = None
         self._seen: set[str] = set()
         self._early_results: dict[str, ev.ToolReturned] = {}
-        self._processes: dict[str, deque[_Process]] = {}
+        self._processes = Processes(tree)
         self._spoke = self._spoke_before = False
 
     @property
@@ -77,7 +59,7 @@ class Lane:
 
     @property
     def has_open_calls(self) -> bool:
-        return bool(self.calls) or any(self._processes.values())
+        return bool(self.calls) or self._processes.any_running
 
     # Models
 
@@ -219,11 +201,7 @@ class Lane:
         totals.tool_calls += 1
         totals.tool_errors += span.error is not None
         if result and result.background_id:
-            program = span.name.removeprefix(f"execute_tool {span.attributes['gen_ai.tool.name']}").strip()
-            command = str(span.attributes.get("otelbridge.command", ""))
-            self._backgrounds[result.background_id] = Background(
-                scope, span.span_id, program, command, span.start
-            )
+            self._backgrounds.started(result.background_id, span, scope)
         call.ended, call.held = True, call.held and not scope.closed
         if call.held:
             scope.span.cover(span.start, span.end)
@@ -249,30 +227,9 @@ class Lane:
         call.asked_at = 0
 
     def background_ended(self, event: ev.BackgroundEnded) -> None:
-        started = self._backgrounds.pop(event.background_id, None)
-        if started is None:
-            return
-        tree = self._tree
-        span = tree.open("process", event, f"background\0{started.call_span_id.hex()}")
-        span.name = f"process {started.program}".rstrip()
-        span.parent_id, span.start = started.call_span_id, started.start
-        span.end = max(span.end, span.start + MIN_DURATION)
-        span.attributes["otelbridge.background.id"] = tree.describe.names[event.background_id]
-        span.attributes["otelbridge.outlives_parent"] = True
-        if started.program:
-            span.attributes["process.executable.name"] = started.program
-        if started.command:
-            span.attributes["otelbridge.command"] = started.command
-        if event.exit_code is not None:
-            # Not process.exit.code: the call that learnt of the end may carry that, and sums would double.
-            span.attributes["otelbridge.background.exit_code"] = event.exit_code
-        if event.exit_code:
-            tree.describe.failure(span, "nonzero_exit")
-        if witness := self.calls.get(event.call_id):
-            trace_id = started.scope.span.trace_id or tree.trace_id
-            witness.span.links.append(Link(trace_id, span.span_id, "background"))
-        tree.root.span.cover(span.start, span.end)
-        tree.release(span, started.scope)
+        link = self._backgrounds.ended(event)
+        if link and (witness := self.calls.get(event.call_id)):
+            witness.span.links.append(link)
 
     # What a source reports by itself
 
@@ -287,38 +244,11 @@ class Lane:
         scope.touches.append(Touched(resolved(event.effect, self.cwd), self.ready, event.evidence))
 
     def process_started(self, event: ev.ProcessStarted) -> None:
-        if self._first_time(event.id):
-            span = self._tree.open("process", event, event.id)
-            if event.pid:
-                span.attributes["process.pid"] = event.pid
-            self._processes.setdefault(event.name, deque()).append(_Process(span, self.current, event))
+        self._processes.started(event, self.current)
 
     def process_ended(self, event: ev.ProcessEnded) -> None:
-        if not self._first_time(event.id):
-            return
-        duration = max(event.duration_ms or 0, 0) * 1_000_000
-        if running := self._processes.get(event.name):
-            process = running.popleft()
-            process.span.end = self._tree.time_of(event)
-            if event.duration_ms is not None:
-                # A duration is finer than the whole seconds that some sources stamp.
-                process.span.end = process.span.start + duration
-        else:
-            process = _Process(self._tree.open("process", event, event.id), self.current, event)
-            process.span.start = max(process.span.end - duration, 1)
-        self.ready = self._tree.clock
-        self._settle_process(process, event.command, event.exit_code)
-
-    def _settle_process(self, process: _Process, command: str, exit_code: int | None) -> None:
-        span, scope, started = process
-        span.end = max(span.end, span.start + MIN_DURATION)
-        self._tree.describe.process(span, started.name, command or started.command, self.cwd, exit_code)
-        self._tree.settle(span, scope)
-
-    def _first_time(self, process_event_id: str) -> bool:
-        known = len(self._seen)
-        self._seen.add(f"process\0{process_event_id}")
-        return len(self._seen) > known
+        if self._processes.ended(event, self.current, self.cwd):
+            self.ready = self._tree.clock
 
     def settle_all(self, *, timed_out: bool = False) -> None:
         """End whatever is open at the last known time."""
@@ -328,9 +258,4 @@ class Lane:
                 call.scope.span.cover(call.span.start, call.span.end)
         for call in list(self.calls.values()):
             self._settle_call(call, None, timed_out=timed_out)
-        for running in self._processes.values():
-            for process in running:
-                process.span.end = process.scope.span.end
-                process.span.attributes["otelbridge.unfinished"] = True
-                self._settle_process(process, "", None)
-        self._processes.clear()
+        self._processes.settle_all(self.cwd)

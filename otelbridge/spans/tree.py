@@ -45,10 +45,10 @@ class Scope:
         self.over = False  # a record said that it ended
         self.closed = False
 
-    def note(self, name: str, time: int, attributes: Attributes) -> None:
+    def note(self, event: SpanEvent) -> None:
         if not self.closed and len(self.span.events) < _MAX_NOTES:
-            self.span.events.append(SpanEvent(name, time, attributes))
-            self.span.cover(time, time)
+            self.span.events.append(event)
+            self.span.cover(event.time, event.time)
 
 
 class Tree:
