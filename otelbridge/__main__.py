@@ -1,5 +1,6 @@
 """The `otelbridge` command."""
 
+import gc
 import sys
 
 
@@ -10,9 +11,14 @@ def main() -> None:
 
         hook(sys.argv[2:])
         return
+    # Spans make no cycles, and looking for them through the price table again and again is slow.
+    gc.set_threshold(100_000)
     from otelbridge.cli import otelbridge
 
-    otelbridge(prog_name="otelbridge")
+    try:
+        otelbridge(prog_name="otelbridge")
+    finally:
+        gc.freeze()  # skips the last collection, at exit
 
 
 if __name__ == "__main__":

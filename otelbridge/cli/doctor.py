@@ -20,8 +20,14 @@ from otelbridge.words import counted, printable
 if TYPE_CHECKING:
     from otelbridge.config import Settings
 
+_EXAMPLES = """\b
+Examples:
+  otelbridge doctor
+  otelbridge doctor --endpoint https://otel.example.com
+"""
 
-@click.command()
+
+@click.command(epilog=_EXAMPLES)
 @destination_flags
 @content_flag
 @trace_per_flag

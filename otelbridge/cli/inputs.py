@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import re
+import shlex
 import shutil
 import tempfile
 import time
@@ -22,6 +23,7 @@ from otelbridge.errors import OtelbridgeError
 from otelbridge.words import counted
 
 if TYPE_CHECKING:
+    from otelbridge.config import Settings
     from otelbridge.sources.reading import Skips
     from otelbridge.sources.sessions import Finder, Session
     from otelbridge.sources.transcripts import Transcript
@@ -84,7 +86,7 @@ class Inputs:
     problems: list[str] = field(default_factory=list)
 
     @contextlib.contextmanager
-    def sessions(self) -> Iterator[list[Session]]:
+    def sessions(self, settings: Settings) -> Iterator[list[Session]]:
         """Says at once which paths failed, and exits if that leaves nothing to do."""
         from otelbridge.formats import format_named
         from otelbridge.sources.sessions import Finder
@@ -107,9 +109,12 @@ class Inputs:
                     finder.add(path, name)
             else:
                 self._choose(finder, list(named) or _installed(agents), agents)
-            sessions = finder.sessions()
+            found = finder.sessions()
             for problem in finder.problems:
                 self.report(problem)
+            sessions = list(filter(settings.projects.allows, found))
+            if left_out := len(found) - len(sessions):
+                complain(f"{counted(left_out, 'session')} left out by the projects in {settings.path}")
             if not sessions:
                 raise click.exceptions.Exit(1)
             yield sessions
@@ -133,6 +138,13 @@ class Inputs:
         if not chosen:
             when = " active since then" if self.since else ""
             finder.problems.append(f"no session{when} in {', '.join(map(str, places))}")
+
+    def as_arguments(self) -> str:
+        """How to name these sessions in a command that we suggest."""
+        flags = {"--sample": self.sample, "--last": self.last, "--all": self.everything}
+        words = [*self.paths, *(flag for flag, given in flags.items() if given)]
+        plain = words and len(words) <= 3 and not (self.since or self.agents)
+        return shlex.join(words) if plain else "..."
 
     def report(self, problem: str) -> None:
         self.problems.append(problem)

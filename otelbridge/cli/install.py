@@ -88,7 +88,7 @@ def install(settings: Settings, agent: str, project: bool, dry_run: bool, state_
         say(f"Next: {hooked.advice} `otelbridge doctor` checks it all.")
 
 
-@click.command()
+@click.command(epilog="\b\nExample:\n  otelbridge uninstall claude-code --dry-run")
 @_shared_flags
 def uninstall(agent: str, project: bool, dry_run: bool) -> None:
     """Take otelbridge's hooks out of an agent's settings, and leave the rest as it is."""

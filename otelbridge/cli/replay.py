@@ -76,33 +76,23 @@ def replay(
     end_at = time.time_ns() // 1000 * 1000 if shift_to_now else 0
     replayer = Replayer(options, settings.resource, inputs.lenient, end_at)
     destination = None if output else settings.destination
-    with inputs.sessions() as found:
-        sessions = _allowed(found, settings)
+    with inputs.sessions(settings) as sessions:
         if destination is None:
-            _protect_transcripts(output or "", sessions)
+            _protect_transcripts(output or "")
             _export(inputs, sessions, replayer, lambda: open_file(output or ""), "Wrote")
         elif destination.given or is_listening(destination):
             _export(inputs, sessions, replayer, settings.open_exporter, "Sent")
         else:
             _draw(inputs, sessions, options)
             say(f"Nothing listens at {destination}, so nothing was sent.")
-            say("Next: start Jaeger and run this again, or add --endpoint URL or --output FILE.")
+            again = inputs.as_arguments()
+            say(f"To send it, start Jaeger and run this again, or: otelbridge replay {again} --endpoint URL")
+            say(f"To see what went wrong and what it touched: otelbridge report {again}")
     if inputs.problems:
         sys.exit(1)
 
 
-def _allowed(found: list[Session], settings: Settings) -> list[Session]:
-    sessions = list(filter(settings.projects.allows, found))
-    if len(sessions) < len(found):
-        complain(
-            f"{counted(len(found) - len(sessions), 'session')} left out by the projects in {settings.path}"
-        )
-    if not sessions:
-        raise click.exceptions.Exit(1)
-    return sessions
-
-
-def _protect_transcripts(output: str, sessions: list[Session]) -> None:
+def _protect_transcripts(output: str) -> None:
     from otelbridge.sources.opening import Unreadable
     from otelbridge.sources.transcripts import recognise
 

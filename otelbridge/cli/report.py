@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 import sys
-import tempfile
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -16,7 +14,8 @@ import click
 from otelbridge.cli.flags import content_flag, prices_flag, with_settings
 from otelbridge.cli.inputs import Inputs, input_flags
 from otelbridge.cli.terminal import complain, progress_bar, say
-from otelbridge.errors import OtelbridgeError, SettingError
+from otelbridge.errors import SettingError
+from otelbridge.output import Output, writing
 from otelbridge.words import counted
 
 if TYPE_CHECKING:
@@ -60,18 +59,13 @@ def report(settings: Settings, as_json: bool, html: str | None, ledger: bool, **
     page = None if html is None else Page()
     options = replace(settings.options, trace_per="session")
     reporter = Reporter(options, inputs.lenient, with_ledger=as_json or ledger, with_page=page is not None)
-    with inputs.sessions() as found:
+    with inputs.sessions(settings) as sessions:
         if html is not None and html != "-":
             _check_output(html)
-        sessions = list(filter(settings.projects.allows, found))
-        if left_out := len(found) - len(sessions):
-            complain(f"{counted(left_out, 'session')} left out by the projects in {settings.path}")
-        if not sessions:
-            sys.exit(1)
         made = _build(inputs, sessions, reporter, page)
 
     if page and html and not (inputs.strict and made.skipped_records):
-        _write_page(html, page.render(made))
+        _write(html, page.render(made))
         if shortfall := page.shortfall(made):
             say(shortfall)
         if html != "-":
@@ -79,9 +73,9 @@ def report(settings: Settings, as_json: bool, html: str | None, ledger: bool, **
     if as_json:
         import msgspec
 
-        _print([msgspec.json.encode(made), b"\n"])
+        _write("-", [msgspec.json.encode(made), b"\n"])
     elif ledger or not page:
-        with _writing("standard output"):
+        with writing("standard output"):
             _draw(made, ledger)
     if inputs.problems:
         sys.exit(1)
@@ -140,7 +134,7 @@ def _draw(made: Report, ledger: bool) -> None:
 def _check_output(name: str) -> None:
     """Before the work, which may be long. Only a page may be replaced, so a transcript never is."""
     path = Path(name)
-    with _writing(name):
+    with writing(name):
         if not name or path.is_dir():
             raise SettingError(f"--html needs a file's name, such as report.html, and {name!r} is none")
         if not path.parent.is_dir():
@@ -157,40 +151,11 @@ def _check_output(name: str) -> None:
                 )
 
 
-def _write_page(name: str, parts: Iterable[bytes]) -> None:
-    """A private draft takes the file's place once it is whole."""
-    if name in ("-", "/dev/stdout"):
-        _print(parts)
-        return
-    with _writing(name):
-        if Path(name).exists() and not Path(name).is_file():
-            with Path(name).open("ab") as stream:
-                stream.writelines(parts)
-            return
-        target = Path(os.path.realpath(name))  # a link stays a link
-        descriptor, draft = tempfile.mkstemp(prefix=".otelbridge-", suffix=".part", dir=target.parent)
-        try:
-            with os.fdopen(descriptor, "wb") as file:
-                file.writelines(parts)
-            Path(draft).replace(target)
-        finally:
-            Path(draft).unlink(missing_ok=True)
-
-
-def _print(parts: Iterable[bytes]) -> None:
-    with _writing("standard output"):
-        for part in parts:
-            rest = memoryview(part)
-            while rest:  # under PYTHONUNBUFFERED, standard output may take only some
-                rest = rest[sys.stdout.buffer.write(rest) :]
-        sys.stdout.buffer.flush()
-
-
-@contextlib.contextmanager
-def _writing(name: str) -> Iterator[None]:
+def _write(name: str, parts: Iterable[bytes]) -> None:
+    output = Output(name)
     try:
-        yield
-    except BrokenPipeError:
-        raise  # the reader has seen enough, as `head` does: the command ends quietly
-    except OSError as error:
-        raise OtelbridgeError(f"cannot write {name}: {error.strerror}") from None
+        for part in parts:
+            output.write(part)
+        output.close()
+    finally:
+        output.abandon()

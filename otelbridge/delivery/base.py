@@ -51,7 +51,7 @@ class Exporter(ABC):
 
     @abstractmethod
     def send(self, batch: Batch) -> Receipt:
-        """Deliver a batch, or raise DeliveryError."""
+        """Deliver a batch. Raises OtelbridgeError, which from a receiver is a DeliveryError."""
 
     @abstractmethod
     def close(self) -> None:

@@ -55,7 +55,7 @@ def test_with_no_backend_it_draws_the_tree_and_keeps_escapes_as_text(transcript,
         "└─ invoke_agent claude-code",
     ]
     assert "make \\x1b[2Jcafé" in out
-    assert "nothing was sent" in err
+    assert "nothing was sent" in err and f"otelbridge report {transcript}" in err
 
 
 def test_an_unreachable_endpoint_is_one_line_and_a_failure(tmp_path, transcript):

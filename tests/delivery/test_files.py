@@ -9,8 +9,8 @@ from types import SimpleNamespace
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from otelbridge.delivery.exporter import DeliveryError, Receipt, open_file
-from otelbridge.errors import SettingError
+from otelbridge.delivery.exporter import Receipt, open_file
+from otelbridge.errors import OtelbridgeError, SettingError
 from tests.delivery.batches import batch_of, names
 from tests.receivers import parse_json, spans_of
 
@@ -65,7 +65,7 @@ def test_other_names_are_refused(tmp_path):
 @pytest.mark.parametrize("name", ["missing/out.json", "folder.json"])
 def test_an_unwritable_place_fails_before_any_work(tmp_path, name):
     (tmp_path / "folder.json").mkdir()
-    with pytest.raises(DeliveryError, match=r"cannot write .*\.json: "):
+    with pytest.raises(OtelbridgeError, match=r"cannot write .*\.json: "):
         open_file(str(tmp_path / name))
 
 
@@ -124,12 +124,13 @@ def run_writer(file, setup=""):
     program = f"""
 import sys
 from otelbridge.delivery.batch import Batch
-from otelbridge.delivery.exporter import DeliveryError, open_file
+from otelbridge.delivery.exporter import open_file
+from otelbridge.errors import OtelbridgeError
 {setup}
 try:
     with open_file(sys.argv[1]) as exporter:
         exporter.send(Batch(bytes(100), 1))
-except DeliveryError as error:
+except OtelbridgeError as error:
     print(error)
 print(*sys.modules)
 """

@@ -1,0 +1,72 @@
+"""Where a command's result goes: a file, a pipe or standard output."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+from otelbridge.errors import OtelbridgeError
+
+
+def is_stream(name: str) -> bool:
+    named = name == "-" or name.startswith(("/dev/stdout", "/dev/stderr", "/dev/fd/"))
+    with writing(name):
+        return named or (Path(name).exists() and not Path(name).is_file())
+
+
+class Output:
+    """A file is written as a private draft, which takes its place only at `close`."""
+
+    def __init__(self, name: str) -> None:
+        self.name = "standard output" if name == "-" else name
+        self._draft: Path | None = None
+        self._stream: BinaryIO = sys.stdout.buffer
+        self._is_ours = name != "-"
+        with writing(name):
+            if not is_stream(name):
+                self._target = Path(os.path.realpath(name))  # a link stays a link
+                descriptor, draft = tempfile.mkstemp(".part", ".otelbridge-", self._target.parent)
+                self._draft, self._stream = Path(draft), os.fdopen(descriptor, "wb")
+            elif self._is_ours:
+                self._stream = Path(name).open("ab")  # noqa: SIM115
+
+    def write(self, data: bytes) -> None:
+        rest = memoryview(data)
+        with writing(self.name):
+            while rest:  # under PYTHONUNBUFFERED, standard output may take only a part
+                rest = rest[self._stream.write(rest) :]
+            self._stream.flush()
+
+    def close(self) -> None:
+        try:
+            with writing(self.name):
+                if self._is_ours:
+                    self._stream.close()
+                if self._draft:
+                    self._draft.replace(self._target)
+        finally:
+            self.abandon()
+
+    def abandon(self) -> None:
+        """Leave an earlier file as it was."""
+        if self._is_ours:
+            with contextlib.suppress(OSError):  # the fault that ended the run is the one to report
+                self._stream.close()
+        if self._draft:
+            self._draft.unlink(missing_ok=True)
+            self._draft = None
+
+
+@contextlib.contextmanager
+def writing(name: str) -> Iterator[None]:
+    try:
+        yield
+    except BrokenPipeError:
+        raise  # the reader has seen enough, as `head` does: the command ends quietly
+    except OSError as error:
+        raise OtelbridgeError(f"cannot write {name}: {error.strerror}") from None
