@@ -15,6 +15,7 @@ from otelbridge.errors import OtelbridgeError, SettingError
 _COMMANDS = {
     "replay": ("replay", "Send recorded sessions to a backend or a file, or draw them."),
     "watch": ("watch", "Follow running sessions, and send their spans as they happen."),
+    "serve": ("serve", "Take transcripts from an OpenTelemetry Collector, and send traces."),
     "install": ("install", "Add otelbridge to an agent's hooks, or print a service for watch."),
     "uninstall": ("install", "Take otelbridge out of an agent's hooks."),
     "hook": ("watch", "What an agent calls, once installed."),

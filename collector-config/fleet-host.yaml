@@ -1,0 +1,63 @@
+# A developer's machine or CI runner with nothing but a Collector.
+# RAW TRANSCRIPTS LEAVE THE MACHINE: prompts, source code, tool output and any secrets in them.
+#   HOST_NAME=$(hostname) GATEWAY_ENDPOINT=gateway.example.com:4317 GATEWAY_TOKEN=... \
+#     otelcol --config collector-config/fleet-host.yaml
+
+extensions:
+  file_storage:
+    directory: ${env:COLLECTOR_STATE_DIR:-.otelcol}
+    create_directory: true
+    directory_permissions: "0700"
+    fsync: true
+
+receivers:
+  file_log:
+    include:
+      - ${env:HOME}/.claude/projects/**/*.jsonl
+      - ${env:HOME}/.claude/projects/**/*.meta.json
+      - ${env:HOME}/.codex/sessions/**/*.jsonl
+      - ${env:HOME}/.gemini/tmp/*/chats/**/*.jsonl
+      - ${env:HOME}/.pi/agent/sessions/**/*.jsonl
+      - ${env:HOME}/.omp/agent/sessions/**/*.jsonl
+    # Each of these replaces a default that loses or damages records: docs/collector.md says how.
+    start_at: beginning
+    storage: file_storage
+    include_file_path: true
+    include_file_record_number: true
+    include_file_record_offset: true
+    max_log_size: 64MiB
+    fingerprint_size: 16KiB
+    preserve_leading_whitespaces: true
+    preserve_trailing_whitespaces: true
+    on_truncate: read_whole_file
+    retry_on_failure: {enabled: true, max_interval: 5s, max_elapsed_time: 0}
+    resource:
+      # Gateways route by it, so it must be this machine's own, and must not change with the network.
+      host.name: ${env:HOST_NAME}
+      user.name: ${env:USER:-unknown}
+      team: ${env:TEAM:-unknown}
+
+exporters:
+  otlp_grpc/gateway:
+    endpoint: ${env:GATEWAY_ENDPOINT}
+    headers:
+      authorization: Bearer ${env:GATEWAY_TOKEN}
+    tls:
+      ca_file: ${env:GATEWAY_CA:-}
+    timeout: 120s
+    retry_on_failure: {initial_interval: 1s, max_interval: 10s, max_elapsed_time: 0}
+    sending_queue:
+      storage: file_storage
+      num_consumers: 1  # keeps the records in order
+      block_on_overflow: true
+      batch: {sizer: bytes, min_size: 1, max_size: 70000000, flush_timeout: 100ms}  # under the 80 MiB that is taken
+
+service:
+  extensions: [file_storage]
+  pipelines:
+    logs:
+      receivers: [file_log]
+      exporters: [otlp_grpc/gateway]
+  telemetry:
+    metrics:
+      level: none

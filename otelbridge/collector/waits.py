@@ -1,0 +1,38 @@
+"""How long things wait. A span that goes out too soon may differ from a replay's, and cannot be mended."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+_CALM, _RETRIES = 2.0, 10.0
+_WHILE_WORKING, _FOR_A_RESULT = 6, 144  # times `stale_after`, as for `watch`
+
+
+@dataclass
+class Waits:
+    """In seconds. Time in which records could not come in does not count as quiet."""
+
+    stale_after: float = 600
+    reorder: float = 60  # for something that is known to be missing
+    keep: float = 7 * 86_400
+    resumed_at: float = 0
+    retries_until: float = 0  # after a restart, senders repeat their batches in any order
+
+    @property
+    def calm(self) -> float:
+        """For what may be on its way in another batch."""
+        return min(_CALM, self.reorder)
+
+    def start(self, now: float, *, is_restart: bool) -> None:
+        self.resumed_at = now
+        self.retries_until = now + min(_RETRIES, self.reorder) * is_restart
+
+    def stale(self, *, working: bool) -> float:
+        return self.stale_after * (_WHILE_WORKING if working else 1)
+
+    @property
+    def for_a_result(self) -> float:
+        return self.stale_after * _FOR_A_RESULT
+
+    def since(self, time: float, now: float) -> float:
+        return now - max(time, self.resumed_at)
