@@ -70,6 +70,7 @@ class Settings:
     endpoint: str | None = None
     protocol: str | None = None
     headers: Sequence[str] = field(default=(), repr=False)
+    output: str | None = None
     content: Content | None = None
     trace_per: TracePer | None = None
     prices: Path | None = None
@@ -89,6 +90,11 @@ class Settings:
     @cached_property
     def destination(self) -> Destination:
         return self._destination(())
+
+    @property
+    def target(self) -> str:
+        """Where spans go, as a person should read it."""
+        return {"-": "standard output"}.get(self.output or "") or self.output or str(self.destination)
 
     @cached_property
     def options(self) -> Options:
@@ -144,9 +150,11 @@ class Settings:
         return value, source
 
     def open_exporter(self, retry: Retry | None = None) -> Exporter:
-        """An exporter for `destination`, which refreshes its credentials if the file says how."""
-        from otelbridge.delivery.exporter import Retry, open_exporter
+        """Adds to `output`, or else sends to `destination`, refreshing credentials if the file says how."""
+        from otelbridge.delivery.exporter import Retry, open_exporter, open_file
 
+        if self.output:
+            return open_file(self.output, append=True)
         patience = retry or Retry()
         exporter = open_exporter(self.destination, patience)
         if not self.headers_command:

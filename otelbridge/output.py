@@ -12,6 +12,8 @@ from typing import BinaryIO
 
 from otelbridge.errors import OtelbridgeError
 
+_APPENDING = os.O_WRONLY | os.O_APPEND | os.O_CREAT | getattr(os, "O_BINARY", 0)
+
 
 def is_stream(name: str) -> bool:
     named = name == "-" or name.startswith(("/dev/stdout", "/dev/stderr", "/dev/fd/"))
@@ -20,20 +22,20 @@ def is_stream(name: str) -> bool:
 
 
 class Output:
-    """A file is written as a private draft, which takes its place only at `close`."""
+    """A file is written as a private draft, which takes its place only at `close`, or is added to."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, *, append: bool = False) -> None:
         self.name = "standard output" if name == "-" else name
         self._draft: Path | None = None
         self._stream: BinaryIO = sys.stdout.buffer
         self._is_ours = name != "-"
         with writing(name):
-            if not is_stream(name):
+            if not append and not is_stream(name):
                 self._target = Path(os.path.realpath(name))  # a link stays a link
                 descriptor, draft = tempfile.mkstemp(".part", ".otelbridge-", self._target.parent)
                 self._draft, self._stream = Path(draft), os.fdopen(descriptor, "wb")
             elif self._is_ours:
-                self._stream = Path(name).open("ab")  # noqa: SIM115
+                self._stream = os.fdopen(os.open(name, _APPENDING, 0o600), "ab")
 
     def write(self, data: bytes) -> None:
         rest = memoryview(data)

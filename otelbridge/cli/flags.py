@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Callable
 from pathlib import Path
@@ -9,11 +10,12 @@ from typing import Any, TypeVar
 
 import click
 
+from otelbridge.errors import SettingError
 from otelbridge.places import default_state_dir
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_SETTINGS = ("config", "endpoint", "protocol", "headers", "content", "trace_per", "prices")
+_SETTINGS = ("config", "endpoint", "protocol", "headers", "output", "content", "trace_per", "prices")
 
 
 def stacked(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
@@ -35,6 +37,9 @@ destination_flags = stacked(
     click.option(
         "--header", "headers", metavar="K=V", multiple=True, help="A header to send. May be repeated."
     ),
+)
+output_flag = click.option(
+    "--output", "-o", metavar="FILE", help="Write .json, .jsonl or .pb instead of sending; - is stdout."
 )
 content_flag = click.option(
     "--content",
@@ -79,6 +84,22 @@ def with_settings(command: Callable[..., Any]) -> Callable[..., Any]:
         from otelbridge.config import Settings
 
         flags = {name: values.pop(name) for name in _SETTINGS if name in values}
-        return command(settings=Settings(**flags), **values)
+        settings = Settings(**flags)
+        if settings.output:
+            _check_output(settings.output, bool(settings.endpoint or settings.protocol or settings.headers))
+        return command(settings=settings, **values)
 
     return run
+
+
+def _check_output(output: str, also_sending: bool) -> None:
+    from otelbridge.sources.opening import Unreadable
+    from otelbridge.sources.transcripts import recognise
+
+    if also_sending:
+        raise click.UsageError(
+            "--output writes instead of sending: drop --endpoint, --protocol and --header."
+        )
+    with contextlib.suppress(Unreadable, OSError):  # writing it will say what is wrong
+        if output != "-" and Path(output).is_file() and recognise(Path(output)):
+            raise SettingError(f"--output {output} is a transcript, and otelbridge never changes those")

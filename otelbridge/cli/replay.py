@@ -7,15 +7,21 @@ import sys
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from otelbridge.cli.flags import content_flag, destination_flags, prices_flag, trace_per_flag, with_settings
+from otelbridge.cli.flags import (
+    content_flag,
+    destination_flags,
+    output_flag,
+    prices_flag,
+    trace_per_flag,
+    with_settings,
+)
 from otelbridge.cli.inputs import Inputs, input_flags
 from otelbridge.cli.terminal import complain, progress_bar, say
-from otelbridge.errors import OtelbridgeError, SettingError
+from otelbridge.errors import OtelbridgeError
 from otelbridge.words import counted, usage_summary
 
 if TYPE_CHECKING:
@@ -42,9 +48,7 @@ Examples:
 @click.command(epilog=_EXAMPLES)
 @input_flags
 @destination_flags
-@click.option(
-    "--output", "-o", metavar="FILE", help="Write .json, .jsonl or .pb instead of sending; - is stdout."
-)
+@output_flag
 @content_flag
 @prices_flag
 @trace_per_flag
@@ -53,9 +57,7 @@ Examples:
 )
 @click.option("--new-ids", is_flag=True, help="Use fresh ids, so as not to mix with an earlier replay.")
 @with_settings
-def replay(
-    settings: Settings, output: str | None, shift_to_now: bool, new_ids: bool, **input_values: Any
-) -> None:
+def replay(settings: Settings, shift_to_now: bool, new_ids: bool, **input_values: Any) -> None:
     """Turn recorded sessions into traces.
 
     PATH is a transcript, a folder of them, or - for standard input. A session's main file brings its
@@ -66,20 +68,15 @@ def replay(
     from otelbridge.delivery.settings import is_listening
     from otelbridge.replay import Replayer
 
-    if output and (settings.endpoint or settings.protocol or settings.headers):
-        raise click.UsageError(
-            "--output writes instead of sending, so it takes no --endpoint, --protocol or --header."
-        )
     inputs = Inputs(**input_values)
     salt = os.urandom(8).hex() if new_ids or shift_to_now else ""
     options = replace(settings.options, salt=salt)
     end_at = time.time_ns() // 1000 * 1000 if shift_to_now else 0
     replayer = Replayer(options, settings.resource, inputs.lenient, end_at)
-    destination = None if output else settings.destination
+    destination = None if settings.output else settings.destination
     with inputs.sessions(settings) as sessions:
         if destination is None:
-            _protect_transcripts(output or "")
-            _export(inputs, sessions, replayer, lambda: open_file(output or ""), "Wrote")
+            _export(inputs, sessions, replayer, lambda: open_file(settings.output or ""), "Wrote")
         elif destination.given or is_listening(destination):
             _export(inputs, sessions, replayer, settings.open_exporter, "Sent")
         else:
@@ -90,17 +87,6 @@ def replay(
             say(f"To see what went wrong and what it touched: otelbridge report {again}")
     if inputs.problems:
         sys.exit(1)
-
-
-def _protect_transcripts(output: str) -> None:
-    from otelbridge.sources.opening import Unreadable
-    from otelbridge.sources.transcripts import recognise
-
-    try:
-        if output != "-" and Path(output).is_file() and recognise(Path(output)):
-            raise SettingError(f"--output {output} is a transcript, and otelbridge never changes those")
-    except (Unreadable, OSError):
-        return  # writing it will say what is wrong
 
 
 def _export(

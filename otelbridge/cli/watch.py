@@ -17,6 +17,7 @@ import click
 from otelbridge.cli.flags import (
     content_flag,
     destination_flags,
+    output_flag,
     prices_flag,
     state_dir_flag,
     trace_per_flag,
@@ -65,6 +66,7 @@ def _seconds(context: click.Context, parameter: click.Parameter, value: str | No
 @click.option("--format", metavar="NAME", help="Follow only this format.")
 @click.option("--lenient", is_flag=True, help="Skip unknown events even where a format forbids it (dsh).")
 @destination_flags
+@output_flag
 @content_flag
 @prices_flag
 @trace_per_flag
@@ -97,7 +99,7 @@ def watch(
     only = format and format_named(format).name
     for path in paths:
         _check(path, only, once=once)
-    destination, _ = settings.destination, settings.options  # a wrong setting stops us before any change
+    destination, _ = settings.target, settings.options  # a wrong setting stops us before any change
     with Outbox(state_dir, settings.outbox_bytes, complain) as outbox:
         if retry_refused:
             say(f"Trying {counted(outbox.retry_set_aside(), 'refused span')} again.")
@@ -112,10 +114,10 @@ def watch(
 
     run = Run("once" if once else "watch", state_dir, settings, complain, places, only, lenient, stale_after)
     if not once:
-        run.on_ready = lambda: _introduce(list(places()), str(destination), max(since) == started)
+        run.on_ready = lambda: _introduce(list(places()), destination, max(since) == started)
         run.on_follow = _following
     _run(run)
-    _conclude(run, str(destination), is_first=max(since) == started)
+    _conclude(run, destination, is_first=max(since) == started)
     if once and (run.failed or run.waiting):
         sys.exit(1)
 

@@ -1,16 +1,30 @@
 """Writing batches to a file, a pipe or standard output."""
 
+from pathlib import Path
+
 from otelbridge.delivery.base import Exporter, Receipt
 from otelbridge.delivery.batch import Batch
 from otelbridge.errors import SettingError
-from otelbridge.output import Output, is_stream
+from otelbridge.output import Output, is_stream, writing
 
 
-def open_file(path: str) -> Exporter:
+def open_file(path: str, *, append: bool = False) -> Exporter:
     """`.pb` gives one serialized request; `.json`, `.jsonl`, `-` and other pipes give OTLP/JSON lines."""
     if not is_stream(path) and not path.lower().endswith((".json", ".jsonl", ".pb")):
         raise SettingError(f"--output {path}: the name must end in .json, .jsonl or .pb, or be -")
-    return _FileExporter(Output(path))
+    output = Output(path, append=append)
+    if append and path.lower().endswith((".json", ".jsonl")) and _ends_in_half_a_line(Path(path)):
+        output.write(b"\n")  # its writer was killed, and its batch will come again
+    return _FileExporter(output)
+
+
+def _ends_in_half_a_line(path: Path) -> bool:
+    with writing(str(path)):
+        if not path.is_file() or not (size := path.stat().st_size):
+            return False
+        with path.open("rb") as file:
+            file.seek(size - 1)
+            return file.read() != b"\n"
 
 
 class _FileExporter(Exporter):

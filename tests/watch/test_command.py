@@ -7,7 +7,7 @@ import pytest
 
 from otelbridge.watch.files import Files
 from tests.claude import Transcript
-from tests.receivers import Reply, closed_port, receiver
+from tests.receivers import Reply, closed_port, parse_json, receiver, spans_of
 from tests.support import SAMPLE, run
 from tests.watch.support import (
     Watch,
@@ -175,3 +175,14 @@ def test_changes_are_found_by_notification_alone_and_by_looking_alone(tmp_path, 
         assert wait_for(lambda: files.changes((), 0.05)) == {str(tmp_path / "new" / "deep" / "store.db")}
     finally:
         files.close()
+
+
+def test_output_adds_to_a_file_even_after_half_a_line(tmp_path):
+    output = tmp_path / "spans.jsonl"
+    for number in range(2):
+        session(tmp_path, number)
+        assert run(tmp_path, "watch", "--once", "--from-start", "--output", output).returncode == 0
+        with output.open("ab") as file:
+            file.write(b'{"resourceSp')
+    lines = output.read_text().splitlines()
+    assert sum(len(spans_of(parse_json(line))) for line in lines if line != '{"resourceSp') == 10
