@@ -12,6 +12,7 @@ from otelbridge.spans.touches import Touched, resolved
 from otelbridge.spans.tree import Scope, Tree
 
 _MAX_EARLY_RESULTS = 256
+_PROVIDER = "gen_ai.provider.name"
 
 
 class _Response(Struct):
@@ -138,6 +139,8 @@ class Lane:
         if timed_out:
             span.attributes["otelbridge.timed_out"] = True
         self._tree.describe.model(span, merged, self.name)
+        if merged.provider:  # the conventions ask for it on an agent's span too
+            response.scope.span.attributes.setdefault(_PROVIDER, span.attributes[_PROVIDER])
         self._tree.totals_of(response.scope).count_response(span, merged)
         self._tree.settle(span, response.scope)
 

@@ -228,3 +228,8 @@ def test_a_log_that_keeps_no_output_can_state_what_was_learnt_from_it():
     attributes = assemble([ev.ToolCalled(id="c", name="x"), seen, result]).tool("c").attributes
     keys = "effects.evidence", "result.tokens", "error.fingerprint", "error.evidence"
     assert [attributes[f"otelbridge.{key}"] for key in keys] == ["observed", 70, "ab12", "inferred"]
+
+
+def test_a_turn_has_the_provider_of_its_first_response():
+    spans = assemble([ev.TurnStarted(id="t"), *(ev.ModelResponded(id=name, provider=name) for name in "ab")])
+    assert spans.of("turn")[0].attributes["gen_ai.provider.name"] == "a"
