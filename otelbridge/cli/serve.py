@@ -9,7 +9,14 @@ from typing import TYPE_CHECKING
 
 import click
 
-from otelbridge.cli.flags import content_flag, destination_flags, prices_flag, trace_per_flag, with_settings
+from otelbridge.cli.flags import (
+    content_flag,
+    destination_flags,
+    output_flag,
+    prices_flag,
+    trace_per_flag,
+    with_settings,
+)
 from otelbridge.cli.terminal import complain, say
 from otelbridge.cli.watch import _seconds
 from otelbridge.places import default_state_dir
@@ -39,6 +46,7 @@ Examples:
     help="Where raw records and the outbox are kept. Default: ~/.local/state/otelbridge/serve.",
 )
 @destination_flags
+@output_flag
 @content_flag
 @prices_flag
 @trace_per_flag
@@ -127,7 +135,7 @@ def serve(
     tokens = read_tokens(token_file, os.environ.get(TOKEN_VARIABLE))
     access = Access(tokens, tls_cert, tls_key, tls_client_ca, allow_unauthenticated)
     access.check(list(addresses.values()))
-    destination, _ = settings.destination, settings.options  # a wrong setting stops us before any change
+    destination, _ = settings.target, settings.options  # a wrong setting stops us before any change
     waits = Waits(settings.file.stale_after if stale_after is None else stale_after, reorder_wait, keep)
     limits = Limits(inbox_mib << 20, max_request_mib << 20, max_sessions)
 

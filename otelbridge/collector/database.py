@@ -7,8 +7,9 @@ import os
 import sqlite3
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from otelbridge.errors import OtelbridgeError
 
@@ -59,11 +60,13 @@ class InboxDamaged(InboxError):
 
 
 class Database:
-    """One connection, shared by the threads of the one process that has locked the folder."""
+    """For the threads of the one process that has locked the folder."""
 
     def __init__(self, folder: Path, report: Callable[[str], None]) -> None:
         self.path = folder / "inbox.db"
-        self._mutex = threading.RLock()
+        self._mutex, self._reading_mutex = threading.RLock(), threading.Lock()
+        self._writer = 0  # the thread that is in a transaction
+        self._reader: sqlite3.Connection | None = None
         self._damage = ""
         try:
             self._connect()
@@ -79,23 +82,34 @@ class Database:
             if self._damage:
                 raise InboxDamaged(self._damage)
             with self._explained():
-                if self._connection.in_transaction:
+                if self._writer:
                     yield self._connection
                     return
                 self._connection.execute("BEGIN")
-                with self._connection:
-                    yield self._connection
+                self._writer = threading.get_ident()
+                try:
+                    with self._connection:
+                        yield self._connection
+                finally:
+                    self._writer = 0
+
+    def rows(self, query: str, values: Sequence[object] = ()) -> list[Any]:
+        """Outside a transaction it reads what has been committed, and waits for no one's sync."""
+        if self._writer != threading.get_ident() and not self._damage:
+            # A fault is met again below, where it can be dealt with.
+            with self._reading_mutex, contextlib.suppress(sqlite3.Error):
+                if self._reader:
+                    return self._reader.execute(query, values).fetchall()
+        with self.transaction() as db:
+            return db.execute(query, values).fetchall()
 
     def used_bytes(self) -> int:
-        with self.transaction() as db:
-            if not self.path.exists():
-                self._damage = f"{self.path} was removed"
-                raise InboxDamaged(self._damage)
-            pages, free, size = (
-                db.execute(f"PRAGMA {name}").fetchone()[0]
-                for name in ("page_count", "freelist_count", "page_size")
-            )
-        return int((pages - free) * size)
+        if not self._damage and not self.path.exists():
+            self._damage = f"{self.path} was removed"
+        used = "(page_count - freelist_count) * page_size"
+        return int(
+            self.rows(f"SELECT {used} FROM pragma_page_count, pragma_freelist_count, pragma_page_size")[0][0]
+        )
 
     def give_back_space(self) -> None:
         """Also empties the log, which still holds what was deleted."""
@@ -103,7 +117,10 @@ class Database:
             self._connection.executescript("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(TRUNCATE);")
 
     def close(self) -> None:
-        with self._mutex:
+        with self._mutex, self._reading_mutex:
+            if self._reader:
+                self._reader.close()
+                self._reader = None
             self._connection.close()
 
     def _connect(self) -> None:
@@ -121,6 +138,7 @@ class Database:
                 "PRAGMA synchronous = FULL; PRAGMA secure_delete = ON; PRAGMA temp_store = MEMORY;"
                 "PRAGMA journal_size_limit = 8388608; PRAGMA cache_size = -16384;"
             )
+            self._reader = sqlite3.connect(self.path, isolation_level=None, check_same_thread=False)
 
     @contextlib.contextmanager
     def _explained(self) -> Iterator[None]:
@@ -137,7 +155,7 @@ class Database:
             raise InboxError(f"cannot use {self.path}: {error}") from None
 
     def _put_aside(self, error: sqlite3.Error) -> InboxDamaged:
-        self._connection.close()
+        self.close()
         for suffix in ("-wal", "-shm", ""):
             with contextlib.suppress(OSError):
                 Path(f"{self.path}{suffix}").replace(f"{self.path}.damaged{suffix}")

@@ -92,11 +92,10 @@ class Files:
     """Each `File` is a copy. To change one, load and save it within one transaction."""
 
     def __init__(self, database: Database) -> None:
-        self.transaction = database.transaction
+        self.transaction, self._rows = database.transaction, database.rows
 
     def where(self, condition: str, *values: object) -> list[File]:
-        with self.transaction() as db:
-            rows = db.execute(f"SELECT id, state FROM files WHERE {condition} ORDER BY id", values).fetchall()
+        rows = self._rows(f"SELECT id, state FROM files WHERE {condition} ORDER BY id", values)
         return [_loaded(*row) for row in rows]
 
     def get(self, id: int) -> File | None:
@@ -153,8 +152,7 @@ class Files:
     def chunks(self, file_id: int, after: int = 0, until: int = EVERY_CHUNK) -> Iterator[Chunk]:
         query = "SELECT id, line, data FROM chunks WHERE file = ? AND id > ? AND id <= ? ORDER BY id LIMIT 8"
         while after < until:
-            with self.transaction() as db:
-                rows = db.execute(query, (file_id, after, until)).fetchall()
+            rows = self._rows(query, (file_id, after, until))
             if not rows:
                 return
             for id, line, data in rows:
@@ -162,8 +160,7 @@ class Files:
             after = rows[-1][0]
 
     def has_chunk(self, id: int) -> bool:
-        with self.transaction() as db:
-            return db.execute("SELECT 1 FROM chunks WHERE id = ?", (id,)).fetchone() is not None
+        return bool(self._rows("SELECT 1 FROM chunks WHERE id = ?", (id,)))
 
     def remove_lines(self, file: File) -> None:
         """They have been moved to other files."""

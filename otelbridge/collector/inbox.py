@@ -5,6 +5,7 @@ from __future__ import annotations
 import sqlite3
 import threading
 import zlib
+from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -34,6 +35,14 @@ class Shipment:
     records: list[Record] = field(default_factory=list)
 
 
+@dataclass
+class _Request:
+    shipments: Iterable[Shipment]
+    now: float
+    is_done: bool = False
+    error: Exception | None = None
+
+
 class Inbox:
     """Every method may raise `InboxError`."""
 
@@ -43,6 +52,8 @@ class Inbox:
         self.files = Files(self.database)
         self.arrived = threading.Event()
         self._metrics = metrics
+        self._requests: deque[_Request] = deque()
+        self._turn = threading.Lock()
         self._changed = dict.fromkeys(file.id for file in self.files.where("pending"))
 
     @property
@@ -50,13 +61,32 @@ class Inbox:
         return self.database.used_bytes() >= self.max_bytes
 
     def add(self, shipments: Iterable[Shipment], now: float) -> None:
-        """On return, the records are on disk."""
+        """On return, the records are on disk. Requests that come during one sync share the next."""
+        request = _Request(shipments, now)
+        self._requests.append(request)
+        with self._turn:
+            if not request.is_done:
+                together = [self._requests.popleft() for _ in range(len(self._requests))]
+                error = None
+                try:
+                    self._add_all(together)
+                except InboxError as caught:
+                    error = caught
+                except Exception as caught:  # the others are not to blame, and must be told to try again
+                    error = InboxError(f"cannot store the records ({type(caught).__name__})")
+                for each in together:
+                    each.is_done, each.error = True, error
+        if request.error:
+            raise request.error
+
+    def _add_all(self, requests: list[_Request]) -> None:
         counts = {"accepted": 0, "repeated": 0, "ignored": 0}
         with self.database.transaction() as db:
             if self.is_full:
                 raise InboxFull(f"the inbox is full ({self.max_bytes / 2**20:,.0f} MiB)")
-            for shipment in shipments:
-                self._add(db, shipment, now, counts)
+            for request in requests:
+                for shipment in request.shipments:
+                    self._add(db, shipment, request.now, counts)
         for outcome, count in counts.items():
             self._metrics.count("records", count, outcome=outcome)
         self.arrived.set()
@@ -64,9 +94,8 @@ class Inbox:
     def take_changed(self) -> list[File]:
         """The files that have taken records since the last call; at first, all that are pending."""
         with self.database.transaction():
-            files = [file for id in self._changed if (file := self.files.get(id))]
-            self._changed = {}
-        return files
+            changed, self._changed = self._changed, {}
+        return [file for id in changed if (file := self.files.get(id))]
 
     def mark_changed(self, file: File) -> None:
         with self.database.transaction():
@@ -100,6 +129,7 @@ class Inbox:
                 self.files.save(file)
             if file.ignored:
                 counts["ignored"] += 1
+                file.last, file.touched = furthest(file.last, record.place), now
             elif self._is_new(db, file, record, checksum):
                 counts["accepted"] += 1
                 fresh.append(record)
@@ -107,6 +137,8 @@ class Inbox:
                 counts["repeated"] += 1
         file.resource = shipment.resource or file.resource
         self._take(db, file, fresh, now)
+        if file.ignored:
+            self.files.save(file)  # so that an event client is told to go on
 
     def _create(self, shipment: Shipment, now: float, previous: int = 0) -> File:
         file = File(shipment.sender, shipment.path, shipment.resource, 0, previous, begun=now, touched=now)

@@ -38,8 +38,9 @@ class Pipeline:
         self._shared = shared
         self._waits = waits
         self._max_sessions = max_sessions
-        self._retention = Retention(inbox, shared.outbox)
+        self._retention = Retention(inbox, shared.spool.outbox)
         self._gapped: set[int] = set()
+        self._closed: dict[str, dict[int, int]] = {}  # and how far their files were read
         self._tidied = self._gaps_seen = 0.0
 
     def step(self, now: float) -> None:
@@ -49,6 +50,7 @@ class Pipeline:
         for key, state in list(self.open.items()):
             if (how := self._due(state, now)) and key not in expected:
                 self._settle(key, how, now)
+        self._commit()
         is_crowded = self._inbox.database.used_bytes() >= self._inbox.max_bytes * _CROWDED
         if abs(now - self._tidied) >= (1 if is_crowded else min(_TIDY_EVERY, self._waits.keep + 1)):
             self._tidied = now
@@ -57,6 +59,8 @@ class Pipeline:
     def start_again(self) -> None:
         """Everything in memory can be made again from disk."""
         self.in_memory.clear()
+        self._closed.clear()
+        self._shared.spool.clear()
         for file in self._files.where("pending"):
             self._inbox.mark_changed(file)
 
@@ -127,19 +131,26 @@ class Pipeline:
         if how != "caught up" or assembler.phase == "ended":
             del self.in_memory[key]
             if how == "abandoned" or not (assembler.is_open or assembler.has_open_calls):
-                self._close(key, session)
+                del self.open[key]
+                self._closed[key] = session.read_to
 
-    def _close(self, key: str, session: Session) -> None:
-        del self.open[key]
+    def _commit(self) -> None:
+        """A session counts as closed only once its last spans are on disk."""
+        self._shared.spool.flush()
+        if not self._closed:
+            return
         with self._files.transaction():
-            for file in self._files.of_session(key):
-                if file.pending and not file.held and file.last_chunk <= session.read_to.get(file.id, 0):
-                    self._files.update(file, pending=False)
+            for key, read_to in self._closed.items():
+                for file in self._files.of_session(key):
+                    if file.pending and not file.held and file.last_chunk <= read_to.get(file.id, 0):
+                        self._files.update(file, pending=False)
+        self._closed.clear()
 
     def _give_up(self, key: str, files: list[File], error: Exception) -> None:
         """A fault of ours in one session must not stop the others. It goes on with its next records."""
         self._shared.report(f"lost the open spans of {key} to a fault in otelbridge ({type(error).__name__})")
         self._shared.metrics.count("sessions_closed_early")
+        self._shared.spool.flush()
         self.in_memory.pop(key, None)
         self.open.pop(key, None)
         for file in files:
@@ -163,6 +174,7 @@ class Pipeline:
             for key in by_quiet[start : start + share]:
                 self._settle(key, "abandoned", now, hurried=True)
                 self._shared.metrics.count("sessions_closed_early")
+            self._commit()
             if retention.make_room():
                 return
         if not retention.make_room():

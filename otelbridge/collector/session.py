@@ -9,7 +9,6 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import partial
 from typing import Literal, TypeVar
 
 import msgspec
@@ -19,8 +18,8 @@ from otelbridge import events as ev
 from otelbridge.collector.files import EVERY_CHUNK, File, Files, Placing
 from otelbridge.collector.metrics import Metrics
 from otelbridge.collector.placing import reading_order
+from otelbridge.collector.spool import Settled, Spool
 from otelbridge.delivery.encoding import resource_for
-from otelbridge.delivery.outbox import Outbox, OutboxError, OutboxReplaced
 from otelbridge.formats import format_named
 from otelbridge.formats.base import Context, Json, Refused
 from otelbridge.formats.loose import as_object
@@ -54,13 +53,12 @@ class Surroundings:
     """What all sessions share."""
 
     files: Files
-    outbox: Outbox
+    spool: Spool
     options: Options
     resource: Attributes
     lenient: bool
     metrics: Metrics
     report: Callable[[str], None]
-    wait: Callable[[OutboxError], None]  # given each fault of the outbox; returns to try again, or raises
     check_running: Callable[[], None] = lambda: None  # raises to end long work
 
 
@@ -90,8 +88,10 @@ class Session:
         self._resting: set[str] = set()
         self._doubts: dict[str, float] = {}
 
-        stored = shared.outbox.cursors(steps_of(key))
-        self._roots = _decoded(shared.outbox.cursor(roots_of(key)), _Roots) or _Roots()
+        if shared.spool.holds(key):
+            shared.spool.flush()
+        stored = shared.spool.outbox.cursors(steps_of(key))
+        self._roots = _decoded(shared.spool.outbox.cursor(roots_of(key)), _Roots) or _Roots()
         steps = [step for value in stored.values() for step in _decoded(value, list[Step]) or ()]
         self._cursors: dict[str, bytes | None] = {}
         self._entries = len(stored)
@@ -225,15 +225,7 @@ class Session:
         self._cursors[f"{steps_of(self.key)}{self._entries:09}"] = encode(self._steps)
         self._cursors[roots_of(self.key)] = encode(self._roots)
         resource = resource_for(self.assembler.agent_name, self._resource)
-        add = partial(shared.outbox.add_spans, self.key, self._spans, resource, self._cursors)
-        while True:
-            try:
-                shared.metrics.count("spans_queued", add())
-                break
-            except OutboxReplaced:
-                raise
-            except OutboxError as error:
-                shared.wait(error)
+        shared.spool.add(Settled(self.key, self._spans, resource, self._cursors))
         self._spans, self._steps, self._cursors = [], [], {}
         self._entries += 1
 

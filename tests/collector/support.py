@@ -18,11 +18,11 @@ from otelbridge.collector.metrics import Metrics
 from otelbridge.collector.pipeline import Pipeline
 from otelbridge.collector.server import project_rules
 from otelbridge.collector.session import Surroundings
+from otelbridge.collector.spool import SessionsOutbox, Spool
 from otelbridge.collector.waits import Waits
 from otelbridge.config import Settings
 from otelbridge.delivery.base import Receipt
 from otelbridge.delivery.encoding import Batcher, encode_span
-from otelbridge.delivery.outbox import Outbox
 from tests.receivers import spans_of
 from tests.support import replay
 
@@ -121,13 +121,12 @@ class Rig:
 
     def _start(self):
         report, options = self.said.append, self.settings.options
-        self.outbox = Outbox(self.folder, self.settings.outbox_bytes, report)
+        self.outbox = SessionsOutbox(self.folder, self.settings.outbox_bytes, report)
         self.inbox = Inbox(self.folder, self._limits[0], self.metrics, report)
         self.intake = Intake(self.inbox, options.redactor, self.metrics, report, lambda: self.now)
         resource = dict(self.settings.resource)
-        shared = Surroundings(
-            self.inbox.files, self.outbox, options, resource, False, self.metrics, report, self._deliver
-        )
+        spool = Spool(self.outbox, self.metrics, self._deliver)
+        shared = Surroundings(self.inbox.files, spool, options, resource, False, self.metrics, report)
         self.pipeline = Pipeline(
             self.inbox, shared, self.waits, project_rules(self.settings), self._limits[1]
         )
@@ -196,7 +195,7 @@ class Serve:
         home.mkdir(exist_ok=True)
         self.home, self.log = home, home / "serve.log"
         self.grpc = self.http = "127.0.0.1:0"
-        self._flags = ["--endpoint", endpoint, *map(str, flags)]
+        self._flags = [*(["--endpoint", endpoint] if endpoint else []), *map(str, flags)]
         self._env = {"HOME": str(home), "USERPROFILE": str(home), **(env or {})}
 
     def start(self, *flags):

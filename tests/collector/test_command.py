@@ -5,6 +5,7 @@ import socket
 import ssl
 import sys
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 from random import Random
 
 import grpc
@@ -30,7 +31,7 @@ from tests.collector.support import (
     wait_for,
 )
 from tests.collector.test_sessions import OTHER, turn
-from tests.receivers import Certificates, Reply, receiver
+from tests.receivers import Certificates, Reply, parse_json, receiver, spans_of
 from tests.support import SAMPLE, run
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="signals")
@@ -269,3 +270,23 @@ def test_faults_at_start_up_are_one_line(server, backend, tmp_path):
     ]:
         returned, message = fails(*flags)
         assert returned == status and words in message
+
+
+def test_it_can_write_to_a_file(tmp_path):
+    output = tmp_path / "spans.jsonl"
+    with serving(tmp_path, None, *QUICK, "--output", output) as server:
+        server.post(request(records_under(SAMPLE)).SerializeToString())
+        wait_for(lambda: server.counts()["spans_sent"] == len(replayed(SAMPLE)))
+    spans = [span for line in output.read_text().splitlines() for span in spans_of(parse_json(line))]
+    assert essence(spans) == essence(replayed(SAMPLE))
+
+
+def test_many_senders_at_once(tmp_path, backend):
+    payloads = [request([record]).SerializeToString() for record in records_under(SAMPLE)] * 2
+    backend.requests.clear()
+    with serving(tmp_path, backend.endpoint, "--stale-after=0", "--reorder-wait=2") as own:
+        with ThreadPoolExecutor(12) as pool:
+            assert {response.status for response in pool.map(own.post, payloads)} == {200}
+        wait_for(lambda: "session" in map(kind_of, backend.spans))
+        assert own.counts()["records accepted"] == own.counts()["records repeated"] == len(payloads) / 2
+    assert essence(backend.spans) == essence(replayed(SAMPLE))

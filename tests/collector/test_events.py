@@ -87,3 +87,10 @@ def test_the_documented_client(tmp_path):
             subprocess.run([sys.executable, "-c", code.replace("127.0.0.1:4327", server.grpc)], check=True)
         wait_for(lambda: len(backend.spans) >= 4)
         assert sorted(map(kind_of, backend.spans)) == ["model", "session", "tool", "turn"]
+
+
+def test_an_excluded_sessions_client_is_told_to_go_on(make_rig, events):
+    rig = make_rig(config='include = ["/home/dev/elsewhere"]')
+    append(rig, events[:3])
+    assert append(rig.wait(5), events[3:]).accepted_sequence == len(events)
+    assert rig.finish() == [] and rig.counts["records ignored"] == len(events) - 3
