@@ -1,0 +1,133 @@
+"""What otelbridge.sdk costs its host, as ratios of CPU time: python benchmarks/sdk.py
+
+Each pair is run in turn, several times, and the median of the pairs' ratios is shown.
+"""
+
+import argparse
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+# Python cannot remove an audit hook, so each side of that comparison is a process, which works when told to.
+FILE_WORK = """
+import os, sys, time
+from otelbridge import sdk
+from otelbridge.sdk.testing import capture
+
+with capture():
+    sdk.configure(observe=sys.argv[1] == "on")
+    with sdk.session("host"), sdk.turn():
+        with sdk.model_call("gpt-5"), sdk.tool_call("earlier"):
+            pass
+        sdk.flush()
+        for line in sys.stdin:
+            start = time.process_time()
+            for number in range(200):
+                with open(f"{number}.txt", "w") as file:
+                    file.write("x" * 200)
+                with open(f"{number}.txt") as file:
+                    file.read()
+                os.remove(f"{number}.txt")
+            print(time.process_time() - start, flush=True)
+"""
+
+
+def compare(label, ours, plain, rounds):
+    pairs = [(ours(), plain()) if turn % 2 else (plain(), ours())[::-1] for turn in range(rounds)]
+    low, middle, high = statistics.quantiles([a / b for a, b in pairs], n=4)
+    print(f"{label}: {middle:.3f} times (quartiles {low:.3f} to {high:.3f})")
+
+
+def timed(work, times=300):
+    def run():
+        start = time.process_time()
+        for _ in range(times):
+            work()
+        return time.process_time() - start
+
+    return run
+
+
+def tool_spans(rounds):
+    from opentelemetry.sdk.trace import SpanProcessor, TracerProvider
+    from opentelemetry.sdk.trace.sampling import ALWAYS_OFF, ALWAYS_ON
+
+    from otelbridge import sdk
+    from otelbridge.sdk.pricing import loader
+
+    class KeepLast(SpanProcessor):
+        """No exporter, whose cost would be the same on both sides and would flatter the ratio."""
+
+        def on_end(self, span):
+            self.span = span
+
+    def bare():
+        with sdk.tool_call("lookup"):
+            pass
+
+    def with_result():
+        with sdk.tool_call("lookup", {"city": "Lyon", "days": 3}, id="call_1") as call:
+            call.record_result("Rain, then sun. " * 10)
+
+    def with_effect():
+        with sdk.tool_call("save", {"name": "a"}) as call:
+            call.record_effect("written", "/srv/notes/a.txt")
+
+    @sdk.tool_call
+    def decorated(city="Lyon"):
+        return "Rain, then sun."
+
+    cases = [
+        ("tool span, " + f.__name__.replace("_", " "), f, ALWAYS_ON)
+        for f in (bare, with_result, with_effect, decorated)
+    ]
+    for label, work, sampler in [*cases, ("tool span, unsampled", with_result, ALWAYS_OFF)]:
+        providers, last = (TracerProvider(sampler), TracerProvider(sampler)), KeepLast()
+        for provider in providers:
+            provider.add_span_processor(last)
+        sdk.configure(tracer_provider=providers[0])
+        loader.wait()
+        with sdk.session("host"), sdk.turn():
+            work()
+            made, tracer = getattr(last, "span", None), providers[1].get_tracer("plain")
+            attributes = dict(made.attributes) if made else {}
+            events = [(event.name, dict(event.attributes)) for event in made.events] if made else []
+
+            def plain(tracer=tracer, attributes=attributes, events=events):
+                with tracer.start_as_current_span("execute_tool lookup", attributes=attributes) as span:
+                    for event in events:
+                        span.add_event(*event)
+
+            compare(label, timed(work), timed(plain), rounds)
+
+
+def idle_observation(rounds, folder):
+    def start(mode):
+        command = [sys.executable, "-c", FILE_WORK, mode]
+        return subprocess.Popen(command, cwd=folder, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+
+    def once(worker):
+        print(file=worker.stdin, flush=True)
+        return float(worker.stdout.readline())
+
+    with start("on") as on, start("off") as off:
+        compare("file work, observation on and no tool running", lambda: once(on), lambda: once(off), rounds)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=61)
+    rounds = parser.parse_args().rounds
+    memory = "/dev/shm" if Path("/dev/shm").is_dir() else None  # the quicker the files, the harder the test
+    with tempfile.TemporaryDirectory(dir=memory) as folder:
+        os.environ.update(HOME=folder, XDG_CONFIG_HOME=folder, OTEL_TRACES_EXPORTER="none")
+        tool_spans(rounds)
+        idle_observation(3 * rounds, folder)
+
+
+if __name__ == "__main__":
+    main()

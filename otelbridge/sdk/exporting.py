@@ -1,0 +1,191 @@
+"""Our own way out, for a host with no tracer provider or one that asks for the outbox."""
+
+from __future__ import annotations
+
+import os
+import queue
+import random
+import threading
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from opentelemetry import trace
+from opentelemetry.sdk.resources import Resource
+from opentelemetry.sdk.trace import ReadableSpan, SpanLimits, SpanProcessor, TracerProvider
+from opentelemetry.sdk.trace.export import BatchSpanProcessor
+from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
+
+from otelbridge.config import Settings
+from otelbridge.errors import OtelbridgeError
+from otelbridge.sdk.exporters import batch_of, span_exporter
+from otelbridge.sdk.problems import guarded, report, warn
+
+_MOST_SERVICES = 32
+_MOST_EVENTS = 5_000  # each side effect is one, and the default keeps 128
+
+
+class Pipeline(SpanProcessor):
+    """Threads and connections do not survive a fork, so the route is opened anew in each process."""
+
+    def __init__(self, settings: Settings, outbox: Path | None) -> None:
+        self._settings = settings
+        self._outbox = outbox
+        self._lock = threading.RLock()
+        self._route: _InMemory | _OnDisk | None = None
+        self._is_off = _is_off(settings)
+        self._providers: dict[object, TracerProvider] = {}
+        self._inherited: list[object] = []
+
+    def provider(self, agent_name: str, host: trace.TracerProvider | None = None) -> trace.TracerProvider:
+        """Never the global one. With a host's, it has that one's resource and sampler."""
+        if isinstance(host, trace.NoOpTracerProvider):
+            return host
+        with self._lock:
+            key = host or (agent_name if len(self._providers) < _MOST_SERVICES else "")
+            provider = self._providers.get(agent_name if host is None else host) or self._providers.get(key)
+            if provider is None:
+                provider = self._providers[key] = self._new_provider(agent_name, host)
+        self.open()
+        return provider
+
+    def _new_provider(self, agent_name: str, host: trace.TracerProvider | None) -> TracerProvider:
+        named = {"service.name": agent_name} if agent_name else {}
+        limits = SpanLimits(max_events=None if "OTEL_SPAN_EVENT_COUNT_LIMIT" in os.environ else _MOST_EVENTS)
+        provider = TracerProvider(
+            getattr(host, "sampler", None),
+            getattr(host, "resource", None) or Resource.create(named | self._settings.resource),
+            shutdown_on_exit=False,
+            id_generator=_Ids(),
+            span_limits=limits,
+        )
+        provider.add_span_processor(self)
+        return provider
+
+    def open(self) -> _InMemory | _OnDisk | None:
+        with self._lock:
+            if self._route is None and not self._is_off:
+                self._is_off = True  # a route that cannot be opened is not tried for every span
+                try:
+                    settings = self._settings
+                    self._route = _OnDisk(settings, self._outbox) if self._outbox else _InMemory(settings)
+                    self._is_off = False
+                except (OtelbridgeError, OSError) as error:
+                    warn(f"{error}; no span will be sent")
+            return self._route
+
+    def on_end(self, span: ReadableSpan) -> None:
+        try:
+            with self._lock:
+                if span.context.trace_flags.sampled and (route := self.open()):
+                    route.add(span)
+        except Exception as error:
+            report(error)
+
+    def flush(self, seconds: float) -> bool:
+        route = self._route
+        return route is None or bool(guarded(route.flush)(seconds))
+
+    def force_flush(self, timeout_millis: int = 30_000) -> bool:
+        return self.flush(timeout_millis / 1000)
+
+    def shutdown(self) -> None:
+        self.flush(3.0)
+
+    def close(self) -> None:
+        with self._lock:
+            route, self._route, self._is_off = self._route, None, True
+        if route:
+            route.close()
+
+    def before_fork(self) -> None:
+        self._lock.acquire()
+        if isinstance(self._route, _OnDisk):  # SQLite's locks go wrong if a connection crosses a fork
+            guarded(self._route.close)()
+            self._route = None
+
+    def after_fork(self, *, in_child: bool) -> None:
+        if in_child:
+            self._inherited.append(self._route)  # collecting it could close the parent's connection
+            self._route, self._lock = None, threading.RLock()
+            return
+        if self._outbox:
+            guarded(self.open)()
+        self._lock.release()
+
+
+class _InMemory:
+    """The SDK's batching. Its flush has no time limit, so a thread of ours does the waiting."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._batches = BatchSpanProcessor(span_exporter(settings))
+        self._name = str(settings.destination)
+        self._requests: queue.SimpleQueue[threading.Event | None] = queue.SimpleQueue()
+        # Started now, since Python 3.12 starts no thread at exit.
+        threading.Thread(target=self._serve, name="otelbridge flush", daemon=True).start()
+
+    def add(self, span: ReadableSpan) -> None:
+        self._batches.on_end(span)
+
+    def flush(self, seconds: float) -> bool:
+        done = threading.Event()
+        self._requests.put(done)
+        if not done.wait(seconds):
+            warn(f"stopped waiting for {self._name} to take the last spans")
+        return done.is_set()
+
+    def close(self) -> None:
+        self._requests.put(None)
+
+    def _serve(self) -> None:
+        while done := self._requests.get():
+            guarded(self._batches.force_flush)()
+            done.set()
+        guarded(self._batches.shutdown)()
+
+
+class _OnDisk:
+    """A span is on disk when `add` returns."""
+
+    def __init__(self, settings: Settings, folder: Path) -> None:
+        from otelbridge.delivery.exporter import ONE_ATTEMPT
+        from otelbridge.delivery.outbox import Outbox
+        from otelbridge.delivery.sender import Sender
+
+        exporter = settings.open_exporter(ONE_ATTEMPT)
+        self._outbox = Outbox(folder, settings.outbox_bytes, warn)
+        self._sender = Sender(self._outbox, exporter, warn).__enter__()
+
+    def add(self, span: ReadableSpan) -> None:
+        from otelbridge.delivery.outbox import OutboxReplaced
+
+        batches = [batch_of([span])]
+        try:
+            self._outbox.add(batches)
+        except OutboxReplaced:
+            self._outbox.add(batches)
+
+    def flush(self, seconds: float) -> bool:
+        deadline = time.monotonic() + seconds
+        return self._sender.flush(seconds, lambda: time.monotonic() > deadline)
+
+    def close(self) -> None:
+        self._sender.stop(0.2)
+        self._outbox.close()
+
+
+class _Ids(RandomIdGenerator):
+    """The default draws on `random`, so a host that seeds it would repeat its ids."""
+
+    _random = random.SystemRandom()
+
+    def generate_span_id(self) -> int:
+        return self._random.getrandbits(64) or 1
+
+    def generate_trace_id(self) -> int:
+        return self._random.getrandbits(128) or 1
+
+
+def _is_off(settings: Settings) -> bool:
+    switches: Sequence[tuple[str, str]] = ("OTEL_SDK_DISABLED", "true"), ("OTEL_TRACES_EXPORTER", "none")
+    return any(settings.environ.get(name, "").strip().lower() == off for name, off in switches)

@@ -1,0 +1,79 @@
+"""Usage and the rest of a response, from the Anthropic and OpenAI clients' objects or their JSON."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from otelbridge.events import ModelResponded, Usage
+from otelbridge.formats.loose import as_int, as_list, as_text
+
+
+def field(holder: object, *path: str) -> Any:
+    for name in path:
+        holder = holder.get(name) if isinstance(holder, Mapping) else getattr(holder, name, None)
+    return holder
+
+
+def count(value: object) -> int | None:
+    number = as_int(value)
+    return number if number is not None and number >= 0 else None
+
+
+def read_usage(source: object) -> dict[str, int]:
+    """The counts that are stated, under the names of `Usage`. Takes a usage object or its response."""
+    if isinstance(source, Usage):
+        return {name: getattr(source, name) for name in Usage.__struct_fields__}
+    usage = field(source, "usage") or source
+
+    def first(*paths: str) -> int | None:
+        counts = (count(field(usage, *path.split("."))) for path in paths)
+        return next((number for number in counts if number is not None), None)
+
+    given = first("input_tokens", "prompt_tokens")
+    read = first("input_tokens_details.cached_tokens", "prompt_tokens_details.cached_tokens")
+    written = first("input_tokens_details.cache_write_tokens", "prompt_tokens_details.cache_write_tokens")
+    apart = first("cache_read_input_tokens"), first("cache_creation_input_tokens")
+    if given is not None and read is None and first("prompt_tokens") is None:
+        given += sum(filter(None, apart))  # Anthropic's input leaves out the cache
+    counts = {
+        "input": given,
+        "output": first("output_tokens", "completion_tokens"),
+        "cache_read": apart[0] if read is None else read,
+        "cache_write": apart[1] if written is None else written,
+        "cache_write_1h": first("cache_creation.ephemeral_1h_input_tokens"),
+        "reasoning": first(
+            "output_tokens_details.reasoning_tokens",
+            "completion_tokens_details.reasoning_tokens",
+            "output_tokens_details.thinking_tokens",
+        ),
+    }
+    return {name: number for name, number in counts.items() if number is not None}
+
+
+def read_response(source: object, into: ModelResponded) -> None:
+    """All but the usage, of a Message, a Response or a ChatCompletion."""
+    choice = next(iter(as_list(field(source, "choices"))), None)
+    reason = field(source, "stop_reason") or field(choice, "finish_reason")
+    reason = reason or field(source, "incomplete_details", "reason") or field(source, "status")
+    into.response_id = as_text(field(source, "id")) or into.response_id
+    into.model = as_text(field(source, "model")) or into.model
+    into.finish_reason = as_text(reason) or into.finish_reason
+    texts, thoughts = [field(choice, "message", "content")], []
+    for block in as_list(field(source, "content")) + as_list(field(source, "output")):
+        kind = field(block, "type")
+        if kind in ("thinking", "redacted_thinking", "reasoning"):
+            summary = (as_text(field(part, "text")) for part in as_list(field(block, "summary")))
+            thoughts.append(as_text(field(block, "thinking")) + "".join(summary))
+        elif kind in ("text", "message"):
+            texts += [field(part, "text") for part in (block, *as_list(field(block, "content")))]
+    into.text = "".join(map(as_text, texts)) or into.text
+    if thoughts:
+        into.reasoning, into.reasoning_blocks = "".join(thoughts), len(thoughts)
+
+
+def provider_of(model: str) -> str:
+    """The maker of a well-known family of models. A cloud's own ids start otherwise."""
+    if model.startswith("claude-"):
+        return "anthropic"
+    return "openai" if model.startswith(("gpt-", "o1", "o3", "o4")) and "oss" not in model else ""

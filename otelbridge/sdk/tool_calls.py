@@ -1,0 +1,268 @@
+"""One call of a tool, from call to result."""
+
+from __future__ import annotations
+
+import inspect
+import os
+import shlex
+import subprocess
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+from typing import Any, Self, get_args
+
+import msgspec
+from opentelemetry.context import Context
+
+from otelbridge import events as ev
+from otelbridge.effects.paths import resolve
+from otelbridge.formats.loose import as_int
+from otelbridge.formats.usual_tools import usual_call
+from otelbridge.sdk.problems import guarded, warn
+from otelbridge.sdk.runtime import new_id, process
+from otelbridge.sdk.scopes import encodable, place, working_folder
+from otelbridge.sdk.step import Step, text_of
+from otelbridge.sdk.witness import Witness, as_events
+from otelbridge.spans.span import Attributes, Span
+from otelbridge.spans.touches import FILE_ACTIONS, resolved
+
+_ACTIONS = get_args(ev.Action)
+_PROCESSES = (subprocess.CompletedProcess, subprocess.CalledProcessError)
+
+
+class ToolCall(Step):
+    kind = "tool"
+
+    __slots__ = (
+        "_call",
+        "_invocation",
+        "announces_itself",
+        "arguments",
+        "command",
+        "cwd",
+        "exit_code",
+        "id",
+        "name",
+        "output",
+        "touch",
+        "witness",
+    )
+
+    def __init__(
+        self,
+        name: str = "",
+        arguments: object = None,
+        id: str = "",
+        command: object = "",
+        touch: ev.Touch | None = None,
+        cwd: object = "",
+    ) -> None:
+        Step.__init__(self)
+        self.name = name
+        self.arguments = arguments
+        self.id = id
+        self.command = command
+        self.touch = touch
+        self.cwd = cwd
+        self.output: object = None
+        self.exit_code: int | None = None
+        self.witness: Witness | None = None
+        self.announces_itself = True  # an adapter may learn the arguments only after the start
+        self._call: ev.ToolCalled | None = None
+        self._invocation: tuple[Callable[..., Any], tuple[Any, ...], dict[str, Any]] | None = None
+
+    def record_result(self, output: object = None, *, exit_code: int | None = None, error: str = "") -> None:
+        """`output` may be a `CompletedProcess`. An `error` type, or an exit code but 0, fails the call."""
+        if isinstance(output, _PROCESSES):
+            exit_code = output.returncode if exit_code is None else exit_code
+            output = "\n".join(filter(None, map(_as_text, (output.stdout, output.stderr))))
+        self.output, self.exit_code = output, None if exit_code is None else as_int(exit_code)
+        self.error_type = (error if isinstance(error, str) else "tool_error") if error else ""
+
+    @guarded
+    def record_effect(self, action: ev.Action, target: str | os.PathLike[str] | int) -> None:
+        """A file `read`, `written` or `deleted`, a `port`, a `connection` or a `process`."""
+        if self.witness and (effect := effect_of(action, target, text_of(self.cwd))):
+            self.witness.add(effect, "recorded")
+
+    def again(self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Self:
+        name = self.name or getattr(function, "__name__", "")
+        call = type(self)(name, self.arguments, "", self.command, self.touch, self.cwd)
+        call._invocation = function, args, kwargs
+        return call
+
+    def returned(self, value: object) -> None:
+        if self.output is None and self.is_wanted:
+            self.record_result(value, exit_code=self.exit_code, error=self.error_type)
+
+    def failed(self, error: BaseException) -> None:
+        if isinstance(error, subprocess.CalledProcessError) and self.output is None:
+            self.record_result(error)
+        else:
+            super().failed(error)
+
+    def begin(self, context: Context) -> None:
+        context = place(self, context)
+        run = self.run
+        if type(self.name) is not str:
+            self.name = text_of(self.name)
+        name = run.describe.names[self.name]
+        attributes: Attributes = {
+            "gen_ai.operation.name": "execute_tool",
+            "gen_ai.tool.name": name,
+            "gen_ai.agent.name": self.scope.speaker,
+        }
+        self.witness = run.new_witness() if run.is_wanted else None
+        self.open_span(context, f"execute_tool {name}", attributes, self.witness)
+        if self.is_wanted and self.announces_itself:
+            self.announce()
+
+    def announce(self) -> ev.ToolCalled:
+        """Fix the arguments, which the tool may go on to change, and log the call."""
+        if self._call is None:
+            self._call = self._called()
+            if self.run.log:
+                self._call.ids = self.ids()
+                self._call.id = self.run.log.unused_call_id(self._call.id)
+                self.run.log.write(self._call)
+        return self._call
+
+    def call_id(self) -> str:
+        return self.announce().id
+
+    def _called(self) -> ev.ToolCalled:
+        arguments = self.arguments
+        if arguments is None and self._invocation:
+            arguments = _named(*self._invocation)
+        call_id, lane = self.id or new_id(), self.scope.lane
+        if type(call_id) is not str or not call_id.isascii():
+            call_id = encodable(str(call_id))
+        try:
+            call = usual_call(call_id, self.name, arguments, time=self.started, agent=lane)
+        except (TypeError, ValueError, RecursionError, msgspec.EncodeError):  # they are not plain JSON
+            call = usual_call(call_id, self.name, _as_text(arguments), time=self.started, agent=lane)
+        if words := self.command:
+            call.command = shlex.join(map(str, words)) if isinstance(words, list | tuple) else text_of(words)
+            call.touch = "shell"
+        if self.touch and self.touch in get_args(ev.Touch):
+            call.touch = self.touch
+        elif self.touch is not None:
+            warn(f"tool_call: touch must be one of {', '.join(get_args(ev.Touch))}")
+        if call.command or call.effects:
+            call.cwd = _folder(text_of(self.cwd) or call.cwd)
+        self.arguments = self._invocation = None
+        return call
+
+    def settle(self) -> None:
+        witness, run = self.witness, self.run
+        touches = witness.close() if witness else []
+        call, span, result = (
+            self._call or self.announce(),
+            Span("tool", "", {}, self.started, self.ended),
+            None,
+        )
+        if touches and call.effects:
+            seen = {(touch.effect.action, touch.effect.target) for touch in touches}
+            stated = (resolved(effect, call.cwd) for effect in call.effects)
+            call.effects = tuple(effect for effect in stated if (effect.action, effect.target) not in seen)
+        if not self.unfinished:
+            result = ev.ToolReturned(
+                time=self.ended,
+                agent=call.agent,
+                id=call.id,
+                output=self.output if type(self.output) is str else _as_text(self.output),
+                error_type=self.error_type,
+                exit_code=self.exit_code,
+            )
+        run.describe.tool(span, call, result, touches)
+        if self.error_message and not (result and result.output and call.command):
+            run.describe.failure(span, self.error_type, self.error_message)
+        if witness and witness.dropped:
+            span.attributes["otelbridge.effects.dropped"] = witness.dropped
+            span.attributes["otelbridge.effects.incomplete"] = True
+        if run.log and result:
+            result.error_fingerprint = str(span.attributes.get("otelbridge.error.fingerprint", ""))
+            run.log.write(*as_events(touches, call.agent, call.id), result)
+        elif run.log and touches:
+            run.log.write(*as_events(touches, call.agent, call.id))
+        with process.lock:
+            for holder in self.scope.holders:
+                totals = holder.totals
+                totals.tool_calls += 1
+                if span.error is not None:
+                    totals.tool_errors += 1
+                if call.touch == "edit":
+                    totals.edits += 1
+                    totals.edits_with_text += any(self.scope.spoke)
+        self.output = None
+        del (
+            span.attributes["gen_ai.operation.name"],
+            span.attributes["gen_ai.tool.name"],
+        )  # given at the start
+        self.close_span(span)
+
+
+def effect_of(action: ev.Action, target: object, cwd: str = "") -> ev.Effect | None:
+    text = (
+        target
+        if type(target) is str
+        else os.fsdecode(target)
+        if isinstance(target, bytes)
+        else text_of(target)
+    )
+    if action not in _ACTIONS or not text:
+        warn(f"record_effect: expected one of {', '.join(_ACTIONS)}, and a target")
+        return None
+    if action in FILE_ACTIONS:
+        text = resolve("" if text[0] == "/" else _folder(cwd), text)
+    return ev.Effect(action, f"{text}/tcp" if action == "port" and text.isdecimal() else text)
+
+
+def _folder(cwd: str) -> str:
+    return resolve(working_folder(), cwd) or working_folder()
+
+
+def _plain(value: object) -> object:
+    """An object with no JSON form shows as its type: its repr may be slow, or hold a client's key."""
+    if isinstance(value, os.PathLike):
+        return os.fsdecode(value)
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, str):
+        return str.__str__(value)
+    return value.model_dump() if hasattr(value, "model_dump") else f"<{type(value).__name__}>"
+
+
+_encode = msgspec.json.Encoder(enc_hook=_plain, order="sorted").encode
+
+
+def _as_text(value: object) -> str:
+    if value is None or isinstance(value, str):
+        return value or ""
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    try:
+        return _encode(value).decode()
+    except Exception:  # the host's value: a circle, mixed keys, half a surrogate pair
+        import json
+
+        try:
+            return json.dumps(value, default=_plain, skipkeys=True)
+        except Exception:
+            return f"<{type(value).__name__}>"
+
+
+def _named(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+    try:
+        names = _positional(function)
+    except (TypeError, ValueError):  # it cannot be hashed, or has no signature
+        names = ()
+    arguments = dict(zip(names, args, strict=False)) | kwargs
+    arguments.pop("self", None)
+    arguments.pop("cls", None)
+    return arguments | {"args": args[len(names) :]} if len(args) > len(names) else arguments
+
+
+@lru_cache(maxsize=1024)
+def _positional(function: Callable[..., Any]) -> tuple[str, ...]:
+    parameters = inspect.signature(function).parameters.values()
+    return tuple(parameter.name for parameter in parameters if parameter.kind < parameter.VAR_POSITIONAL)

@@ -1,0 +1,50 @@
+"""The side effects of one running tool call, as they are recorded or observed."""
+
+from __future__ import annotations
+
+import time
+from typing import cast
+
+from opentelemetry.context import Context
+
+from otelbridge.events import Effect, EffectRecorded, Evidence
+from otelbridge.sdk.context import WITNESS
+from otelbridge.spans.touches import Touched
+
+MOST_EFFECTS = 2_000
+
+
+class Witness:
+    __slots__ = ("_touches", "dropped", "is_open")
+
+    def __init__(self) -> None:
+        self.is_open = True
+        self.dropped = 0
+        self._touches: dict[tuple[str, str], Touched] = {}
+
+    def add(self, effect: Effect, evidence: Evidence) -> None:
+        key = effect.action, effect.target
+        known = self._touches.get(key)
+        if known is not None:
+            if effect.digest:
+                self._touches[key] = known._replace(effect=effect)
+        elif len(self._touches) < MOST_EFFECTS:
+            self._touches[key] = Touched(effect, time.time_ns(), evidence)
+        else:
+            self.dropped += 1
+
+    def close(self) -> list[Touched]:
+        self.is_open = False
+        return list(self._touches.values()) if self._touches else []
+
+
+def as_events(touches: list[Touched], agent: str, call_id: str) -> list[EffectRecorded]:
+    return [
+        EffectRecorded(time=time, agent=agent, call_id=call_id, effect=effect, evidence=evidence)
+        for effect, time, evidence in touches
+    ]
+
+
+def witness_in(context: Context) -> Witness | None:
+    witness = cast("Witness | None", context.get(WITNESS))
+    return witness if witness is not None and witness.is_open else None
