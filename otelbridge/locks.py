@@ -26,6 +26,7 @@ class LockFile:
 
     def __init__(self, path: "str | os.PathLike[str]") -> None:
         self._descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+        self._holder = 0
 
     def take(self, slot: int | None = None) -> bool:
         """False, at once, if another holds it."""
@@ -33,6 +34,8 @@ class LockFile:
             _set(self._descriptor, slot, True)
         except (BlockingIOError, PermissionError):
             return False
+        if slot is None:
+            self._holder = os.getpid()
         return True
 
     def release(self, slot: int | None = None) -> None:
@@ -42,6 +45,8 @@ class LockFile:
             pass  # Windows, for a lock that was not held
 
     def close(self) -> None:
+        if self._holder == os.getpid():
+            self.release()  # a forked child shares the descriptor, and would keep the lock held
         os.close(self._descriptor)
 
     def __enter__(self) -> "LockFile":
