@@ -25,8 +25,10 @@ _COMMANDS = {
 
 _EXAMPLES = """\b
 Examples:
-  otelbridge replay --sample              see what a session looks like
-  otelbridge replay session.jsonl         send it to Jaeger on this machine
+  otelbridge replay --sample       see what a session looks like
+  otelbridge replay --last         send your latest to Jaeger on this machine
+  otelbridge report --last         see what went wrong, and what it cost
+  otelbridge install claude-code   send every session as it happens
 """
 
 
