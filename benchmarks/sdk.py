@@ -42,7 +42,7 @@ def compare(label, ours, plain, rounds):
     print(f"{label}: {middle:.3f} times (quartiles {low:.3f} to {high:.3f})")
 
 
-def timed(work, times=300):
+def timed(work, times=100):
     def run():
         start = time.process_time()
         for _ in range(times):
@@ -52,7 +52,8 @@ def timed(work, times=300):
     return run
 
 
-def tool_spans(rounds):
+def tool_spans(rounds, encoded):
+    from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
     from opentelemetry.sdk.trace import SpanProcessor, TracerProvider
     from opentelemetry.sdk.trace.sampling import ALWAYS_OFF, ALWAYS_ON
 
@@ -60,10 +61,10 @@ def tool_spans(rounds):
     from otelbridge.sdk.pricing import loader
 
     class KeepLast(SpanProcessor):
-        """No exporter, whose cost would be the same on both sides and would flatter the ratio."""
-
         def on_end(self, span):
             self.span = span
+            if encoded:
+                encode_spans([span]).SerializeToString()
 
     def bare():
         with sdk.tool_call("lookup"):
@@ -78,14 +79,17 @@ def tool_spans(rounds):
             call.record_effect("written", "/srv/notes/a.txt")
 
     @sdk.tool_call
-    def decorated(city="Lyon"):
+    def lookup(city):
         return "Rain, then sun."
 
+    def decorated():
+        lookup("Lyon")
+
     cases = [
-        ("tool span, " + f.__name__.replace("_", " "), f, ALWAYS_ON)
+        ("  tool span, " + f.__name__.replace("_", " "), f, ALWAYS_ON)
         for f in (bare, with_result, with_effect, decorated)
     ]
-    for label, work, sampler in [*cases, ("tool span, unsampled", with_result, ALWAYS_OFF)]:
+    for label, work, sampler in [*cases, ("  tool span, unsampled", with_result, ALWAYS_OFF)]:
         providers, last = (TracerProvider(sampler), TracerProvider(sampler)), KeepLast()
         for provider in providers:
             provider.add_span_processor(last)
@@ -120,12 +124,15 @@ def idle_observation(rounds, folder):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=61)
+    parser.add_argument("--rounds", type=int, default=201)
     rounds = parser.parse_args().rounds
     memory = "/dev/shm" if Path("/dev/shm").is_dir() else None  # the quicker the files, the harder the test
     with tempfile.TemporaryDirectory(dir=memory) as folder:
         os.environ.update(HOME=folder, XDG_CONFIG_HOME=folder, OTEL_TRACES_EXPORTER="none")
-        tool_spans(rounds)
+        print("With no exporter, which is the harder test:")
+        tool_spans(rounds, encoded=False)
+        print("With each span encoded as OTLP, on both sides:")
+        tool_spans(rounds // 3, encoded=True)
         idle_observation(3 * rounds, folder)
 
 

@@ -159,11 +159,14 @@ def record_result(output: object = None, *, exit_code: int | None = None, error:
 @guarded
 def record_effect(action: Action, target: Place | int) -> None:
     """A side effect of the running tool call, or else of the running turn, sub-agent or session."""
-    witness, step = witness_in(get_current()), step_in(get_current())
-    if isinstance(step, ToolCall) and step.witness is witness:
-        step.record_effect(action, target)
-    elif (effect := effect_of(action, target)) and witness:
-        witness.add(effect, "recorded")
+    step = step_in(get_current())
+    call = step
+    while call is not None and not (isinstance(call, ToolCall) and call.is_open):
+        call = call.parent
+    if isinstance(call, ToolCall):
+        call.record_effect(action, target)
+    elif (effect := effect_of(action, target)) and (witness := witness_in(get_current())):
+        witness.add(effect, "recorded")  # a call that raw events tell of
     elif effect and step:
         step.scope.touched(Touched(effect, time.time_ns(), "recorded"))
 
@@ -211,7 +214,13 @@ def subprocess_env(env: Mapping[str, str] | None = None) -> dict[str, str]:
 
 def tracer_provider(service_name: str = "") -> trace.TracerProvider:
     """The provider that otelbridge uses when the host has none, for a host that wants to adopt it."""
-    return guarded(lambda: process.current().pipeline.provider(service_name))() or trace.NoOpTracerProvider()
+    return _own_provider(service_name) or trace.NoOpTracerProvider()
+
+
+@guarded
+def _own_provider(service_name: str) -> trace.TracerProvider | None:
+    runtime = process.current()
+    return runtime.pipeline.provider(service_name) if runtime.is_on else None
 
 
 def flush(timeout: float = 5.0) -> bool:

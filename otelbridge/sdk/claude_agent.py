@@ -9,6 +9,7 @@ from __future__ import annotations
 import functools
 import json
 import os
+import sys
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from dataclasses import replace
@@ -28,10 +29,11 @@ from otelbridge.formats.reader import Reader
 from otelbridge.sdk.context import outer_context
 from otelbridge.sdk.problems import guarded, warn
 from otelbridge.sdk.responses import field
+from otelbridge.sdk.step import error_of
 from otelbridge.sdk.stream import LiveSession
 
 _LARGEST_FRAME = 2**30  # the SDK fails on a line over its limit, and mirrored records come in batches
-_CLOCK_JITTER = 1_000_000_000
+_MILLISECOND = 1_000_000
 _LOOKS, _LOOK_SECONDS = 50, 0.01
 
 
@@ -67,18 +69,19 @@ def instrument() -> None:
                 yield frame
         except Exception as error:
             if follower:
-                follower.close(type(error).__qualname__)
+                follower.close(*error_of(error))
             raise
         finally:
             await frames.aclose()
 
     @functools.wraps(close)
     async def closing(self: Any) -> None:
+        failure = error_of(sys.exception())  # the SDK closes in a `finally`
         try:
             await close(self)
         finally:
             if self.otelbridge_follower:
-                self.otelbridge_follower.close()
+                self.otelbridge_follower.close(*failure)
 
     transport.otelbridge_follower = None
     transport.__init__, transport.read_messages, transport.close = creating, reading, closing
@@ -119,6 +122,8 @@ class _Follower:
         self.is_mirrored = False
         self._outer = outer_context()
         self._start = time.time_ns()
+        # A fork mirrors the history that it copies, which belongs to the original.
+        self._history_ends = self._start - _MILLISECOND if options.fork_session else 0
         self._cwd = os.path.abspath(options.cwd or "")  # noqa: PTH100
         self._readers: dict[tuple[str, str], tuple[Reader, Json]] = {}
         self._is_closed = False
@@ -140,13 +145,13 @@ class _Follower:
             warn("Claude Code mirrored no transcript, so nothing is traced; is session persistence off?")
 
     @guarded
-    def close(self, error_type: str = "") -> None:
+    def close(self, error_type: str, message: str) -> None:
         self._is_closed = True
         for call_id, call in list(_mcp_calls.items()):
             if call.follower is self:
                 _mcp_calls.pop(call_id, None)
         for session in self.sessions.values():
-            session.close(error_type)
+            session.close(error_type, message)
 
     def _note_mcp_calls(self, frame: Json, session_id: str) -> None:
         for block in map(as_object, as_list(field(frame, "message", "content"))):
@@ -176,7 +181,7 @@ class _Follower:
         for entry in entries:
             if entry.get("type") == "agent_metadata":
                 sidecar.update(entry)
-            elif not 0 < parse_time(entry.get("timestamp")) < self._start - _CLOCK_JITTER:  # a fork's history
+            elif not 0 < parse_time(entry.get("timestamp")) < self._history_ends:
                 events += reader.feed(json.dumps(entry).encode() + b"\n")
         if events and session_id not in self.sessions:
             start = time.time_ns() if self.sessions else self._start  # /clear starts a new session

@@ -12,7 +12,7 @@ from otelbridge import events as ev
 from otelbridge.sdk import pricing
 from otelbridge.sdk.problems import guarded, warn
 from otelbridge.sdk.responses import count, field, provider_of, read_response, read_usage
-from otelbridge.sdk.runtime import new_id, process
+from otelbridge.sdk.runtime import new_id
 from otelbridge.sdk.scopes import Scope, encodable, place
 from otelbridge.sdk.step import Step, text_of
 from otelbridge.spans.span import Attributes, Span
@@ -150,6 +150,4 @@ def count_response(scope: Scope, span: Span, response: ev.ModelResponded) -> Non
         thinking_blocks=response.reasoning_blocks, thinking_nonempty=bool(response.reasoning.strip())
     )
     more.count_response(span, response)
-    with process.lock:
-        for holder in scope.holders:
-            holder.totals.add(more)
+    scope.count(more)

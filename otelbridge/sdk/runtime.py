@@ -9,6 +9,7 @@ import sys
 import threading
 import time
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
@@ -51,10 +52,10 @@ class Runtime:
     ) -> None:
         self.settings = settings
         self.provider = provider
+        self.observes = observe
         self.new_witness = Witness
         self.is_on = True
         self._outbox = outbox
-        self._pipeline: Pipeline | None = None
         self._logs: LogFolder | None = None
         try:
             self.options, _ = settings.options, settings.projects
@@ -78,15 +79,18 @@ class Runtime:
             pricing.loader.start()
             pricing.loader.wait()  # or a crash could take a span that is waiting for its price
 
-    @property
+    @cached_property
     def pipeline(self) -> Pipeline:
-        with process.lock:
-            if self._pipeline is None:
-                from otelbridge.sdk.exporting import Pipeline
+        """Equal settings share one, so that calling `configure` again and again starts no more threads."""
+        from otelbridge.sdk.exporting import Pipeline
 
-                self._pipeline = Pipeline(self.settings, self._outbox)
-                process.pipelines.append(self._pipeline)
-            return self._pipeline
+        settings = self.settings
+        variables = sorted(item for item in settings.environ.items() if item[0].startswith("OTEL"))
+        key = repr((settings.endpoint, settings.path, self._outbox, variables))
+        with process.lock:
+            if key not in process.pipelines:
+                process.pipelines = process.pipelines | {key: Pipeline(settings, self._outbox)}
+            return process.pipelines[key]
 
     @property
     def host_provider(self) -> trace.TracerProvider | None:
@@ -117,7 +121,7 @@ class Process:
         self.forks = 0  # what began under a smaller number is the parent process's to end
         self.random = random.Random()  # not the shared one, which the host may seed
         self.open: dict[Unfinished, None] = {}
-        self.pipelines: list[Pipeline] = []
+        self.pipelines: dict[str, Pipeline] = {}
         self._joined: list[trace.TracerProvider] = []
         self._hooked_at: int | None = None
 
@@ -159,7 +163,7 @@ class Process:
         deadline = time.monotonic() + seconds
         if pricing.loader.holds_work:
             pricing.loader.wait()
-        done = [pipeline.flush(max(deadline - time.monotonic(), 0)) for pipeline in self.pipelines]
+        done = [pipeline.flush(max(deadline - time.monotonic(), 0)) for pipeline in self.pipelines.values()]
         return all(done)
 
     @guarded
@@ -167,17 +171,17 @@ class Process:
         for unfinished in reversed(list(self.open)):
             unfinished.abandon()
         self.flush(EXIT_SECONDS)
-        for pipeline in self.pipelines:
+        for pipeline in self.pipelines.values():
             pipeline.close()
 
     def _before_fork(self) -> None:
         pricing.loader.wait()  # a child would inherit half an import
         self.lock.acquire()
-        for pipeline in self.pipelines:
+        for pipeline in self.pipelines.values():
             pipeline.before_fork()
 
     def _in_parent(self) -> None:
-        for pipeline in self.pipelines:
+        for pipeline in self.pipelines.values():
             pipeline.after_fork(in_child=False)
         self.lock.release()
 
@@ -186,7 +190,7 @@ class Process:
         self.forks += 1
         self.random.seed()
         self.open = {}
-        for pipeline in self.pipelines:
+        for pipeline in self.pipelines.values():
             pipeline.after_fork(in_child=True)
 
 

@@ -37,7 +37,7 @@ class Run:
         allowed = runtime.allows(self.cwd)
         self.tracer = runtime.tracer(self.name) if allowed else trace.NoOpTracer()
         self.log = runtime.log(self.id) if allowed else None
-        self.new_witness = runtime.new_witness
+        self.observes, self.new_witness = runtime.observes, runtime.new_witness
         self.is_wanted = self.log is not None
         self.turns = 0
         self.traced_responses: deque[str] = deque(maxlen=64)  # by other instrumentation
@@ -136,9 +136,13 @@ class Scope(Step):
         self.name = self.speaker = attributes["gen_ai.agent.name"] = name  # a hand-off changes the speaker
         self.holders = (self, *(self.parent.scope.holders if self.parent else ()))
         self.open_span(context, span_name, attributes, context.get(WITNESS))
+        if self.parent:
+            self.parent.scope.count(self.totals)
+
+    def count(self, more: Totals) -> None:
         with process.lock:
-            for holder in self.holders[1:]:
-                holder.totals.add(self.totals)
+            for holder in self.holders:
+                holder.totals.add(more)
 
     def note(self, name: str, attributes: Attributes, event: ev.Event) -> None:
         if self.span.is_recording():

@@ -173,6 +173,7 @@ class Step:
             raise
         finally:
             if implied := self.implied:
+                implied.unfinished = self.unfinished
                 implied.error_type, implied.error_message = self.error_type, self.error_message
                 implied.end()
 
@@ -221,8 +222,6 @@ def error_of(error: BaseException | None) -> tuple[str, str]:
 
 
 def finish_span(span: trace.Span, described: Span, first_name: str = "") -> None:
-    if not span.is_recording():
-        return
     if described.name != first_name:
         span.update_name(described.name)
     span.set_attributes(described.attributes)

@@ -24,7 +24,7 @@ from otelbridge.sdk.witness import Witness, as_events
 from otelbridge.sources.reading import find_git_root
 from otelbridge.spans.assembler import Assembler
 from otelbridge.spans.ids import Ids
-from otelbridge.spans.span import Attributes
+from otelbridge.spans.span import MIN_DURATION, Attributes
 
 _ENDINGS = (ev.TurnStarted, ev.WakeupStarted, ev.TurnEnded, ev.AgentEnded, ev.SessionEnded)
 
@@ -95,7 +95,7 @@ class LiveSession:
                 self._run.log.write(*whole)
             self._is_closed = any(isinstance(e, ev.SessionEnded) and not e.agent for e in events)
             is_last = self._is_closed
-        pricing.loader.when_loaded(lambda: self._assemble(whole, catch_up, is_last))
+            pricing.loader.when_loaded(lambda: self._assemble(whole, catch_up, is_last))
         if is_last:
             process.open.pop(self, None)
             pricing.loader.wait()
@@ -110,7 +110,9 @@ class LiveSession:
         ]
         if error_type:
             last.append(ev.TurnEnded(time=now, error_type=error_type, message=message))
-        self.feed([*last, ev.SessionEnded(time=now, reason=error_type)], catch_up=True)
+        self.feed(
+            [*last, ev.SessionEnded(time=time.time_ns() + MIN_DURATION, reason=error_type)], catch_up=True
+        )
 
     def abandon(self) -> None:
         self.close()

@@ -23,6 +23,7 @@ from otelbridge.sdk.scopes import encodable, place, working_folder
 from otelbridge.sdk.step import Step, text_of
 from otelbridge.sdk.witness import Witness, as_events
 from otelbridge.spans.span import Attributes, Span
+from otelbridge.spans.totals import Totals
 from otelbridge.spans.touches import FILE_ACTIONS, resolved
 
 _ACTIONS = get_args(ev.Action)
@@ -81,7 +82,10 @@ class ToolCall(Step):
     @guarded
     def record_effect(self, action: ev.Action, target: str | os.PathLike[str] | int) -> None:
         """A file `read`, `written` or `deleted`, a `port`, a `connection` or a `process`."""
-        if self.witness and (effect := effect_of(action, target, text_of(self.cwd))):
+        if self.is_open and self.is_wanted and (effect := effect_of(action, target, self.cwd)):
+            if self.witness is None:
+                with process.lock:
+                    self.witness = self.witness or Witness()
             self.witness.add(effect, "recorded")
 
     def again(self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Self:
@@ -91,8 +95,10 @@ class ToolCall(Step):
         return call
 
     def returned(self, value: object) -> None:
-        if self.output is None and self.is_wanted:
+        if self.output is None and isinstance(value, _PROCESSES):
             self.record_result(value, exit_code=self.exit_code, error=self.error_type)
+        elif self.output is None:
+            self.output = value
 
     def failed(self, error: BaseException) -> None:
         if isinstance(error, subprocess.CalledProcessError) and self.output is None:
@@ -111,7 +117,7 @@ class ToolCall(Step):
             "gen_ai.tool.name": name,
             "gen_ai.agent.name": self.scope.speaker,
         }
-        self.witness = run.new_witness() if run.is_wanted else None
+        self.witness = run.new_witness() if run.observes and run.is_wanted else None
         self.open_span(context, f"execute_tool {name}", attributes, self.witness)
         if self.is_wanted and self.announces_itself:
             self.announce()
@@ -136,17 +142,19 @@ class ToolCall(Step):
         call_id, lane = self.id or new_id(), self.scope.lane
         if type(call_id) is not str or not call_id.isascii():
             call_id = encodable(str(call_id))
-        try:
-            call = usual_call(call_id, self.name, arguments, time=self.started, agent=lane)
-        except (TypeError, ValueError, RecursionError, msgspec.EncodeError):  # they are not plain JSON
-            call = usual_call(call_id, self.name, _as_text(arguments), time=self.started, agent=lane)
+        text = "" if arguments is None else _as_text(arguments)
+        if _is_usual(self.name):
+            call = usual_call(call_id, self.name, text, time=self.started, agent=lane)
+        else:
+            call = ev.ToolCalled(time=self.started, agent=lane, id=call_id, name=self.name, arguments=text)
         if words := self.command:
             call.command = shlex.join(map(str, words)) if isinstance(words, list | tuple) else text_of(words)
             call.touch = "shell"
-        if self.touch and self.touch in get_args(ev.Touch):
-            call.touch = self.touch
-        elif self.touch is not None:
-            warn(f"tool_call: touch must be one of {', '.join(get_args(ev.Touch))}")
+        if self.touch is not None:
+            if self.touch in get_args(ev.Touch):
+                call.touch = self.touch
+            else:
+                warn(f"tool_call: touch must be one of {', '.join(get_args(ev.Touch))}")
         if call.command or call.effects:
             call.cwd = _folder(text_of(self.cwd) or call.cwd)
         self.arguments = self._invocation = None
@@ -155,21 +163,19 @@ class ToolCall(Step):
     def settle(self) -> None:
         witness, run = self.witness, self.run
         touches = witness.close() if witness else []
-        call, span, result = (
-            self._call or self.announce(),
-            Span("tool", "", {}, self.started, self.ended),
-            None,
-        )
+        call, result = self._call or self.announce(), None
+        span = Span("tool", "", {}, self.started, self.ended)
         if touches and call.effects:
             seen = {(touch.effect.action, touch.effect.target) for touch in touches}
             stated = (resolved(effect, call.cwd) for effect in call.effects)
             call.effects = tuple(effect for effect in stated if (effect.action, effect.target) not in seen)
         if not self.unfinished:
+            output = "" if self.output is None else self.output
             result = ev.ToolReturned(
                 time=self.ended,
                 agent=call.agent,
                 id=call.id,
-                output=self.output if type(self.output) is str else _as_text(self.output),
+                output=output if type(output) is str else _as_text(output),
                 error_type=self.error_type,
                 exit_code=self.exit_code,
             )
@@ -179,29 +185,24 @@ class ToolCall(Step):
         if witness and witness.dropped:
             span.attributes["otelbridge.effects.dropped"] = witness.dropped
             span.attributes["otelbridge.effects.incomplete"] = True
-        if run.log and result:
-            result.error_fingerprint = str(span.attributes.get("otelbridge.error.fingerprint", ""))
-            run.log.write(*as_events(touches, call.agent, call.id), result)
-        elif run.log and touches:
-            run.log.write(*as_events(touches, call.agent, call.id))
+        if run.log:
+            if result:
+                result.error_fingerprint = str(span.attributes.get("otelbridge.error.fingerprint", ""))
+            run.log.write(*as_events(touches, call.agent, call.id), *([result] if result else []))
         with process.lock:
             for holder in self.scope.holders:
-                totals = holder.totals
-                totals.tool_calls += 1
-                if span.error is not None:
-                    totals.tool_errors += 1
-                if call.touch == "edit":
-                    totals.edits += 1
-                    totals.edits_with_text += any(self.scope.spoke)
-        self.output = None
-        del (
-            span.attributes["gen_ai.operation.name"],
-            span.attributes["gen_ai.tool.name"],
-        )  # given at the start
+                holder.totals.tool_calls += 1
+        if span.error is not None or call.touch == "edit":
+            edits = int(call.touch == "edit")
+            more = Totals(tool_errors=span.error is not None, edits=edits)
+            more.edits_with_text = edits * any(self.scope.spoke)
+            self.scope.count(more)
+        self.output, attributes = None, span.attributes
+        del attributes["gen_ai.operation.name"], attributes["gen_ai.tool.name"]  # given at the start
         self.close_span(span)
 
 
-def effect_of(action: ev.Action, target: object, cwd: str = "") -> ev.Effect | None:
+def effect_of(action: ev.Action, target: object, cwd: object = "") -> ev.Effect | None:
     text = (
         target
         if type(target) is str
@@ -213,8 +214,15 @@ def effect_of(action: ev.Action, target: object, cwd: str = "") -> ev.Effect | N
         warn(f"record_effect: expected one of {', '.join(_ACTIONS)}, and a target")
         return None
     if action in FILE_ACTIONS:
-        text = resolve("" if text[0] == "/" else _folder(cwd), text)
+        text = resolve("" if text[0] == "/" else _folder(text_of(cwd)), text)
     return ev.Effect(action, f"{text}/tcp" if action == "port" and text.isdecimal() else text)
+
+
+@lru_cache(maxsize=1024)
+def _is_usual(name: str) -> bool:
+    """Whether the name says what the tool does. Otherwise its arguments need not be read."""
+    call = usual_call("", name, {"url": "https://host", "skill": "skill"})
+    return call != ev.ToolCalled(id="", name=name, arguments=call.arguments)
 
 
 def _folder(cwd: str) -> str:
@@ -236,10 +244,11 @@ _encode = msgspec.json.Encoder(enc_hook=_plain, order="sorted").encode
 
 
 def _as_text(value: object) -> str:
-    if value is None or isinstance(value, str):
-        return value or ""
-    if isinstance(value, bytes):
-        return value.decode(errors="replace")
+    if type(value) is not dict:
+        if value is None or isinstance(value, str):
+            return value or ""
+        if isinstance(value, bytes):
+            return value.decode(errors="replace")
     try:
         return _encode(value).decode()
     except Exception:  # the host's value: a circle, mixed keys, half a surrogate pair
@@ -252,14 +261,18 @@ def _as_text(value: object) -> str:
 
 
 def _named(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+    if not args:
+        return kwargs
     try:
         names = _positional(function)
     except (TypeError, ValueError):  # it cannot be hashed, or has no signature
         names = ()
-    arguments = dict(zip(names, args, strict=False)) | kwargs
-    arguments.pop("self", None)
-    arguments.pop("cls", None)
-    return arguments | {"args": args[len(names) :]} if len(args) > len(names) else arguments
+    arguments = dict(zip(names, args, strict=False), **kwargs)
+    if names and names[0] in ("self", "cls"):
+        arguments.pop(names[0], None)
+    if len(args) > len(names):
+        arguments["args"] = args[len(names) :]
+    return arguments
 
 
 @lru_cache(maxsize=1024)

@@ -1,6 +1,7 @@
 """Real clients and both agent SDKs, against a scripted model, as real Jaeger shows them."""
 
 import json
+from collections import Counter
 
 import pytest
 
@@ -32,9 +33,15 @@ def traced(tmp_path, jaeger):
         assert not [path for path in model.other_requests if "openai.com" in path], "a trace was uploaded"
         (trace_id,) = wait_for(lambda: jaeger.search(service, {"otelbridge.kind": "session"}), "the session")
         spans = Spans(map(as_span, jaeger.trace(trace_id)["spans"]))
+        sessions = spans.of("session")
+        for session in sessions:
+            session.attributes["host"], session.parent_id = (
+                session.parent_id and spans.parent(session).name,
+                b"",
+            )
         check_shape([span for span in spans if span.kind])
         assert spans.tokens == model.tally.tokens
-        total = totals(spans.root)
+        total = sum(map(Counter, map(totals, sessions)), Counter())
         kinds = "input", "output", "cache_read", "cache_write"
         assert tuple(total[f"{kind}_tokens"] for kind in kinds) == model.tally.tokens
         assert total["model_calls"] == len(model.tally.responses)
@@ -171,6 +178,61 @@ def test_a_claude_client_with_turns_a_background_agent_and_a_log(traced, tmp_pat
     assert (spans.kinds["turn"], spans.kinds["agent"], spans.kinds["wakeup"]) == (2, 1, 1)
     logged = replay(tmp_path / "project" / "logs")
     assert (outline(logged), logged.tokens) == (outline(spans), spans.tokens)
+
+
+def test_a_cancelled_claude_query_marks_its_turn(traced):
+    program = """
+        import asyncio, contextlib, os
+        from claude_agent_sdk import ClaudeAgentOptions, query
+
+        sdk.instrument_claude_agent_sdk()
+
+        async def ask():
+            options = ClaudeAgentOptions(
+                model="claude-sonnet-4-5", permission_mode="default", allowed_tools=["Bash"]
+            )
+            async for message in query(prompt="Wait", options=options):
+                pass
+
+        async def main():
+            task = asyncio.create_task(ask())
+            while not os.path.exists("begun"):
+                await asyncio.sleep(0.02)
+            task.cancel()
+            with contextlib.suppress(asyncio.CancelledError):
+                await task
+            assert task.cancelled()
+
+        asyncio.run(main())
+    """
+    script = {"Wait": [Reply(Call("Bash", {"command": "sleep 1; touch begun; sleep 20"}))]}
+    spans = traced(program, script, "claude-code", side=())
+    assert spans.of("turn")[0].attributes["error.type"] == "interrupted"
+    assert spans.of("tool")[0].attributes["otelbridge.unfinished"]
+
+
+def test_resumed_and_forked_claude_sessions_repeat_nothing(traced):
+    program = """
+        import asyncio
+        from claude_agent_sdk import ClaudeAgentOptions, query
+
+        sdk.instrument_claude_agent_sdk()
+
+        async def ask(**options):
+            options = ClaudeAgentOptions(model="claude-sonnet-4-5", **options)
+            return [message async for message in query(prompt="Hi", options=options)][-1].session_id
+
+        async def main():
+            first = await ask()
+            await ask(resume=first)
+            await ask(resume=first, fork_session=True)
+
+        with sdk.tracer_provider("host").get_tracer("host").start_as_current_span("request"):
+            asyncio.run(main())
+    """
+    spans = traced(program, {}, "claude-code", side=())
+    assert spans.kinds == {None: 1, "session": 3, "turn": 3, "model": 3}
+    assert {span.attributes["host"] for span in spans.of("session")} == {"request"}
 
 
 def openai_script():

@@ -80,6 +80,17 @@ def test_a_provider_that_is_set_late_takes_over_and_gets_open_spans_at_exit(tmp_
     assert (late["name"], late["attributes"]["otelbridge.unfinished"]) == ("session late", True)
 
 
+def test_configuring_again_starts_no_more_threads(tmp_path):
+    program = """
+        import threading
+        for _ in range(30):
+            sdk.configure()
+            sdk.tool_call("t")(int)()
+        assert threading.active_count() < 6
+    """
+    assert len(sent(tmp_path, program).spans) == 90
+
+
 def test_disabled(tmp_path):
     assert names(sent(tmp_path, "assert sdk.tool_call(lambda: 3)() == 3", OTEL_SDK_DISABLED="true")) == []
 

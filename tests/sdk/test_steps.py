@@ -44,10 +44,18 @@ def test_the_shape_and_its_totals(spans, tmp_path):
     ]
     assert {span.attributes["gen_ai.conversation.id"] for span in found} == {"s1"}
     assert totals(found.root) == {
-        **dict(turns=2, agents=1, model_calls=3, tool_calls=2, tool_errors=1),  # noqa: C408
-        **dict(input_tokens=1007, output_tokens=103, cache_read_tokens=400, cache_write_tokens=0),  # noqa: C408
-        **{"cost.usd": pytest.approx((600 * 3 + 400 * 0.3 + 100 * 15) / 1e6)},  # noqa: PIE800
-        **dict(unpriced_calls=2, incomplete_calls=1),  # noqa: C408
+        "turns": 2,
+        "agents": 1,
+        "model_calls": 3,
+        "tool_calls": 2,
+        "tool_errors": 1,
+        "input_tokens": 1007,
+        "output_tokens": 103,
+        "cache_read_tokens": 400,
+        "cache_write_tokens": 0,
+        "cost.usd": pytest.approx((600 * 3 + 400 * 0.3 + 100 * 15) / 1e6),
+        "unpriced_calls": 2,
+        "incomplete_calls": 1,
     }
     assert [totals(span)["input_tokens"] for span in found.of("turn") + found.of("agent")] == [1007, 0, 7]
     assert effects(found.tool("c1")) == {
