@@ -60,6 +60,8 @@ class Context:
     sidecar: Json = field(default_factory=dict)
     lenient: bool = False  # go on where the format says to refuse
     has_subject: bool = False  # the session that this transcript describes is read with it
+    # The header ids of all the session's transcripts; None where more of them may yet appear.
+    present: frozenset[str] | None = None
 
     def owns(self, identity: str) -> bool:
         """False for history that was copied here from another transcript."""

@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import re
 from typing import Any, NamedTuple
+
+from otelbridge.formats.loose import as_list
 
 _decoder = json.JSONDecoder(strict=False, parse_constant=lambda name: None)
 _SPACE = re.compile(r"[\s\ufeff]*")
 _OPENING_KEY = re.compile(r'\{\s*"[^"\\]{1,64}"')
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_MAX_DEPTH = 6
+_DOCUMENT_LISTS = ("messages", "steps")  # where a document that is a whole session keeps its records
 _MAX_TEARS = 32  # each costs a pass over the line
 
 
@@ -46,6 +51,38 @@ def decode_at(text: str, position: int) -> tuple[Any, int]:
     return _decoder.raw_decode(text, position)
 
 
+def whole_part(text: str, position: int, depth: int = 0) -> dict[str, Any]:
+    """The members that a torn object has ahead of its tear. The torn one keeps what is whole in it."""
+    members: dict[str, Any] = {}
+    with contextlib.suppress(ValueError, RecursionError):
+        while text.startswith("," if members else "{", position):
+            key, position = decode_at(text, skip_space(text, position + 1))
+            position = skip_space(text, position)
+            if not (isinstance(key, str) and text.startswith(":", position)):
+                break
+            start, members[key] = skip_space(text, position + 1), None
+            try:
+                members[key], position = decode_at(text, start)
+            except ValueError:
+                if text.startswith("[", start):
+                    members[key] = _whole_elements(text, start)
+                elif text.startswith("{", start) and depth < _MAX_DEPTH:
+                    members[key] = whole_part(text, start, depth + 1)
+                break
+            position = skip_space(text, position)
+    return members
+
+
+def _whole_elements(text: str, position: int) -> list[Any]:
+    elements: list[Any] = []
+    with contextlib.suppress(ValueError):
+        while text.startswith("," if elements else "[", position):
+            element, position = decode_at(text, skip_space(text, position + 1))
+            elements.append(element)
+            position = skip_space(text, position)
+    return elements
+
+
 def _scan(text: str, found: Repaired) -> None:
     position = skip_space(text, 0)
     while 0 <= position < len(text) and len(found.faults) < _MAX_TEARS:
@@ -54,6 +91,10 @@ def _scan(text: str, found: Repaired) -> None:
             record = clean_json(value) if isinstance(value, dict) else None
         except json.JSONDecodeError as error:
             found.faults.append("a cut-off record" if text[position] == "{" else "not JSON")
+            ends_here = error.msg.startswith("Unterminated") or len(text[error.pos :].rstrip()) < 8
+            if ends_here and (document := _torn_document(text, position)):
+                found.records.append(document)
+                return
             position = _after_tear(text, position, error.pos)
             continue
         except (ValueError, RecursionError):
@@ -67,6 +108,12 @@ def _scan(text: str, found: Repaired) -> None:
         ):  # else a piece of the torn one
             found.records.append(record)
         position = following
+
+
+def _torn_document(text: str, start: int) -> bytes:
+    """A session that is one document keeps the records ahead of its tear."""
+    part = whole_part(text, start)
+    return clean_json(part) if any(as_list(part.get(key)) for key in _DOCUMENT_LISTS) else b""
 
 
 def _after_tear(text: str, start: int, error: int) -> int:

@@ -6,15 +6,14 @@ import codecs
 import contextlib
 import io
 import re
-import sys
-import zlib
 from collections.abc import Generator, Iterable, Iterator
 from itertools import accumulate, chain
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 from otelbridge.errors import OtelbridgeError
 from otelbridge.formats.repair import clean_json, decode_at, skip_space
+from otelbridge.sources.frames import GZIP, ZSTD, CutShort, expanded
 
 CHUNK_BYTES = 256 * 1024
 MAX_DOCUMENT_BYTES = 256 * 1024 * 1024
@@ -23,16 +22,11 @@ MAX_EXPANSION, EXPANSION_ALLOWANCE = 200, 128 * 1024 * 1024
 
 _UNMEASURED_BYTES = 512 * 1024  # enough to recognise most files
 _MAX_DAMAGED_VALUES = 32  # each costs a pass over the document
-_GZIP, _ZSTD = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
 _DOCUMENT = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?:\[\s*\{|\{[ \t]*[\r\n])")
 
 
 class Unreadable(OtelbridgeError):
     """A file cannot be read at all. The message does not name it."""
-
-
-class CutShort(Exception):
-    """A compressed file ends early or is damaged. What came before has been given."""
 
 
 def read_chunks(path: Path, size: int = CHUNK_BYTES) -> Generator[bytes, None, None]:
@@ -41,7 +35,7 @@ def read_chunks(path: Path, size: int = CHUNK_BYTES) -> Generator[bytes, None, N
         with path.open("rb", buffering=0) as file:
             head = file.read(size)
             chunks: Iterator[bytes] = chain([head], iter(lambda: file.read(size), b""))
-            if head.startswith((_GZIP, _ZSTD)):
+            if head.startswith((GZIP, ZSTD)):
                 chunks = _expanded_within_limit(path, size)
             yield from _as_lines(_as_utf8(chunks))
     except OSError as error:
@@ -67,44 +61,23 @@ def read_ranges(path: Path, ranges: Iterable[tuple[int, int]]) -> Iterator[bytes
 def is_plain(head: bytes) -> bool:
     """Whether a file that begins so is given as it is, so that an offset into it means something."""
     return not (
-        head.startswith((_GZIP, _ZSTD)) or _utf16(head) or _DOCUMENT.match(head) or _ends_lines_with_cr(head)
+        head.startswith((GZIP, ZSTD)) or _utf16(head) or _DOCUMENT.match(head) or _ends_lines_with_cr(head)
     )
 
 
 def _expanded_within_limit(path: Path, size: int) -> Iterator[bytes]:
     """Expanding is far quicker than parsing, so a large file is measured before most of it is given out."""
     unmeasured = _UNMEASURED_BYTES
-    for chunk in _expanded(path, size):
+    for chunk in expanded(path, size):
         if 0 <= unmeasured < len(chunk):
             limit = max(path.stat().st_size * MAX_EXPANSION, EXPANSION_ALLOWANCE)
             with contextlib.suppress(CutShort):
-                if any(total > limit for total in accumulate(map(len, _expanded(path, CHUNK_BYTES)))):
+                if any(total > limit for total in accumulate(map(len, expanded(path, CHUNK_BYTES)))):
                     raise Unreadable(
                         f"it expands to more than {MAX_EXPANSION} times its size; unpack it first"
                     )
         unmeasured -= len(chunk)
         yield chunk
-
-
-def _expanded(path: Path, size: int) -> Iterator[bytes]:
-    with path.open("rb") as file:
-        stream: Any
-        damage: tuple[type[Exception], ...]
-        if file.peek().startswith(_GZIP):
-            import gzip
-
-            stream, damage = gzip.GzipFile(fileobj=file), (EOFError, zlib.error, gzip.BadGzipFile)
-        else:
-            if sys.version_info >= (3, 14):
-                from compression import zstd
-            else:
-                from backports import zstd
-            stream, damage = zstd.ZstdFile(file), (EOFError, zstd.ZstdError)
-        try:
-            while chunk := stream.read1(size):
-                yield chunk
-        except damage:
-            raise CutShort("the rest of the compressed data is cut off or damaged") from None
 
 
 def _utf16(head: bytes) -> str:

@@ -6,7 +6,7 @@ import contextlib
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import groupby
 from pathlib import Path
 
@@ -15,7 +15,8 @@ from otelbridge.events import Event
 from otelbridge.formats import format_named
 from otelbridge.formats.base import Context, Refused
 from otelbridge.formats.reader import Reader
-from otelbridge.sources.opening import CutShort, Unreadable
+from otelbridge.sources.frames import CutShort
+from otelbridge.sources.opening import Unreadable
 from otelbridge.sources.sessions import Session
 from otelbridge.sources.transcripts import Transcript, chunks_of, read_sidecar
 from otelbridge.spans.assembler import Assembler
@@ -84,6 +85,10 @@ class SessionReader:
             spans[-1].attributes["otelbridge.session.stale"] = True
         yield assembler.agent_name, spans
 
+    @cached_property
+    def _present(self) -> frozenset[str]:
+        return frozenset(transcript.header.id for transcript in self.session.transcripts)
+
     def _read(
         self,
         copies: list[Transcript],
@@ -96,6 +101,7 @@ class SessionReader:
         format = format_named(transcript.format)
         context = Context(transcript.header, owners, read_sidecar(transcript, format), self.lenient)
         context.has_subject = transcript in self.session.notes
+        context.present = self._present
         reader = Reader(format, context, lambda line, cause: skips.add(transcript.name, line, cause))
         for transcript in copies:
             reader.line = 0

@@ -10,7 +10,8 @@ from otelbridge.errors import OtelbridgeError
 from otelbridge.formats import format_named
 from otelbridge.formats.base import Context
 from otelbridge.formats.reader import Reader
-from otelbridge.sources.opening import CHUNK_BYTES, CutShort, is_plain
+from otelbridge.sources.frames import CutShort
+from otelbridge.sources.opening import CHUNK_BYTES, is_plain
 from otelbridge.sources.transcripts import Transcript, chunks_of
 
 LookAt = Callable[[Path], list[Transcript]]

@@ -135,6 +135,7 @@ class Finder:
             candidates = next(filter(None, found), candidates)
         kin = [t for t in candidates if (t.format == transcript.format) != (reference.role == "subject")]
         others = [t for t in kin if t.identity != transcript.identity]
+        others.sort(key=lambda t: t.path != transcript.path)  # each copy of a store has its own
         # A store holds many sessions, and then the id picks one.
         return next((t for t in others if t.header.id == reference.id or len(others) == 1), None)
 

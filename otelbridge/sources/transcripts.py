@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain, islice
@@ -15,11 +16,13 @@ from otelbridge.formats import all_formats, detect, format_named
 from otelbridge.formats.base import HEAD_SIZES, Format, Header, Json, Reference
 from otelbridge.formats.loose import as_object
 from otelbridge.formats.reader import MAX_LINE_BYTES
-from otelbridge.formats.repair import repair
+from otelbridge.formats.repair import repair, whole_part
 from otelbridge.sources.databases import SQLITE_MAGIC, ForeignSchema, as_lines, open_database
-from otelbridge.sources.opening import CHUNK_BYTES, CutShort, Unreadable, read_chunks, read_ranges
+from otelbridge.sources.frames import CutShort
+from otelbridge.sources.opening import CHUNK_BYTES, Unreadable, read_chunks, read_ranges
 
 _MAX_FOREIGN_LINES = 200  # without a record, a file is something else
+_OBJECT = re.compile(rb'\{\s*"')
 _PROBE_BYTES = 16 * 1024
 _MAX_SIDECAR_BYTES = 1024 * 1024
 
@@ -141,7 +144,7 @@ def recognise_bytes(
     chunks: Iterator[bytes], path: PurePath, only: str | None = None
 ) -> tuple[Format, Header] | None:
     """Reads no more of the chunks than it needs."""
-    records, head = _records(_lines(chunks)), list[Json]()
+    records, head = _with_torn_header(_lines(chunks)), list[Json]()
     for size in HEAD_SIZES:
         more = list(islice(records, size - len(head)))
         if not more:  # the file ends just at a head's size, which a format may take for a part of it
@@ -160,6 +163,15 @@ def read_sidecar(transcript: Transcript, format: Format) -> Json:
             if path.is_file() and path.stat().st_size <= _MAX_SIDECAR_BYTES:
                 return next(_records(_lines(read_chunks(path))), {})
     return {}
+
+
+def _with_torn_header(lines: Iterator[bytes]) -> Iterator[Json]:
+    """What is left of a torn first record may still say whose the following ones are."""
+    first, rest = next(filter(bytes.strip, lines), b""), _records(lines)
+    opening = list(_records(iter([first])))
+    if not opening and first.startswith(b'{"') and (second := next(rest, None)):
+        opening = [whole_part(first.decode(errors="replace"), 0), second]
+    return chain(opening, rest)
 
 
 def _lines(chunks: Iterator[bytes]) -> Iterator[bytes]:
@@ -184,7 +196,7 @@ def _records(lines: Iterator[bytes]) -> Iterator[Json]:
         try:
             values = [msgspec.json.decode(line)]
         except (ValueError, RecursionError):
-            repairable = b'{"' in line and len(line) <= MAX_LINE_BYTES
+            repairable = len(line) <= MAX_LINE_BYTES and _OBJECT.search(line)
             values = [as_object(record.decode()) for record in repair(line).records] if repairable else []
         records = [value for value in values if isinstance(value, dict)]
         yield from records

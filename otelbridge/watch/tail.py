@@ -15,7 +15,8 @@ import msgspec
 
 from otelbridge.formats import format_named
 from otelbridge.formats.reader import MAX_LINE_BYTES
-from otelbridge.sources.opening import CHUNK_BYTES, CutShort, Unreadable, is_plain
+from otelbridge.sources.frames import CutShort
+from otelbridge.sources.opening import CHUNK_BYTES, Unreadable, is_plain
 from otelbridge.sources.transcripts import Transcript, chunks_of
 from otelbridge.watch.ledger import Position, Stamp
 

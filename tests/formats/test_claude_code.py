@@ -378,3 +378,53 @@ def test_a_session_that_has_no_response_yet_is_recognised_at_any_length(tmp_path
     for _ in range(length - 1):
         main.add("attachment")
     assert replay(main.save(tmp_path / "subagents")).kinds == {"session": 1, "turn": 1}
+
+
+@pytest.mark.parametrize("has_file", [True, False])
+def test_a_subagent_counts_once_from_its_file_or_else_from_progress_records(main, tmp_path, has_file):
+    main.call("task", "Task", {"prompt": "look around", "subagent_type": "Explore"})
+    child = main.child("a1")
+    child.user("look around")
+    child.use("read", "Read", {"file_path": "a.py"})
+    for record in child.records:
+        inner = {key: record[key] for key in ("type", "message", "uuid", "timestamp")}
+        data = {"type": "agent_progress", "agentId": "a1", "message": inner}
+        main.add("progress", data=data, parentToolUseID="task")
+    main.add("progress", data={"type": "mcp_progress", "message": "half way"}, parentToolUseID="task")
+    main.result("task", outcome={"agentId": "a1"})
+    if has_file:
+        child.say()
+        child.save(tmp_path)
+    spans = replay(main.save(tmp_path))
+    (agent,) = spans.of("agent")
+    assert (spans.kinds["model"], spans.kinds["turn"], spans.skips.count) == (2 + has_file, 1, 0)
+    assert (spans.parent(agent), spans.parent(spans.tool("read"))) == (spans.tool("task"), agent)
+
+
+def test_pictures_filed_ahead_of_a_prompt_belong_to_it(main, tmp_path):
+    main.say()
+    main.user([{"type": "image"}])
+    main.user([text("what is this?")], after=0)
+    main.say()
+    main.user([{"type": "image"}])
+    main.say()
+    spans = replay(main.save(tmp_path), content="full")
+    assert spans.kinds == {"session": 1, "turn": 3, "model": 3}
+    assert "what is this?" in spans.of("turn")[1].attributes["gen_ai.input.messages"]
+
+
+def test_a_prompt_repeated_under_a_new_uuid_counts_once_but_one_typed_again_counts_again(main, tmp_path):
+    main.say()
+    main.records += [record | {"uuid": f"new {record['uuid']}"} for record in main.records]
+    main.user("tidy the cart")
+    assert replay(main.save(tmp_path)).kinds == {"session": 1, "turn": 2, "model": 1}
+
+
+def test_records_with_no_session_id_take_the_one_in_the_name(main, tmp_path):
+    main.say()
+    main.add("relocated")
+    for record in main.records:
+        del record["sessionId"]
+    spans = replay(main.save(tmp_path))
+    assert (spans.root.attributes["gen_ai.conversation.id"], spans.kinds["model"]) == (SESSION, 1)
+    assert spans.skips.count == 0

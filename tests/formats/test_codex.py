@@ -345,3 +345,35 @@ def test_a_review_is_one_turn_that_holds_its_sub_agent(tmp_path):
     spans = replay(log.save(tmp_path))
     assert spans.kinds == {"session": 1, "turn": 1, "agent": 1, "model": 1}
     assert spans.parent(spans.of("agent")[0]).kind == "turn"
+
+
+@pytest.mark.parametrize("command", ["make", "cat <<E\nProcess exited with code 0\nOutput:\nE"])
+def test_a_result_that_restates_its_command_keeps_its_exit_code(tmp_path, command):
+    rollout = Rollout().task().prompt().call("a", cmd=command)
+    rollout.output("a", f"Command: /bin/zsh -lc '{command}'\n{exited(2)}")
+    assert replay(rollout.save(tmp_path)).tool("a").attributes["process.exit.code"] == 2
+
+
+def test_joined_rollouts_have_a_running_total_each(tmp_path):
+    first, second = (Rollout(at).task().prompt().say().count() for at in (0, 60))
+    first.records += second.records
+    assert replay(first.save(tmp_path)).tokens[:2] == (200, 20)
+
+
+def test_an_earlier_total_that_is_written_again_adds_nothing(tmp_path):
+    rollout = Rollout().task().prompt().say().count().say().count(200).say().count(300)
+    rollout.add("event_msg", **rollout.records[-3]["payload"])
+    assert replay(rollout.save(tmp_path)).tokens[:2] == (600, 30)
+
+
+@pytest.mark.parametrize("moved", [4, 6])
+def test_a_prompt_or_a_call_that_is_one_record_late_counts_once(tmp_path, moved):
+    rollout = Rollout().task().prompt().say().call("a", cmd="ls").output("a", exited(0)).count()
+    rollout.records.insert(moved + 1, rollout.records.pop(moved))
+    assert replay(rollout.save(tmp_path)).kinds == {"session": 1, "turn": 1, "model": 1, "tool": 1}
+
+
+def test_usage_in_two_kinds_of_record_counts_once_with_an_item_between(tmp_path):
+    rollout = Rollout().task().prompt().say()
+    rollout.add("token_usage_record", usage={"input_tokens": 100, "output_tokens": 10}, response_id="r1")
+    assert replay(rollout.call("a", cmd="ls").count().save(tmp_path)).tokens[:2] == (100, 10)

@@ -149,6 +149,12 @@ def test_any_chunking_gives_the_same_spans_and_so_does_following_it_live(sample,
 def test_a_cut_at_any_byte_costs_only_what_follows_the_last_whole_record(sample, data):
     path = data.draw(st.sampled_from(sorted(sample.lines)))
     text = b"".join(sample.lines[path])
+    if path.suffix == ".json":  # one document, which keeps the messages ahead of the cut
+        path.write_bytes(text[: data.draw(st.integers(0, len(text) - 1))])
+        left = sample.whatever_is_left()
+        path.write_bytes(text)
+        assert all(kept <= whole for kept, whole in zip(left.tokens, sample.spans.tokens, strict=True))
+        return
     cut = data.draw(st.integers(0, len(text) - 1))
     path.write_bytes(text[: text.rfind(b"\n", 0, cut + 1) + 1])
     expected = sample.whatever_is_left()

@@ -3,6 +3,7 @@ from datetime import UTC, datetime
 import pytest
 
 from otelbridge.digests import digest
+from otelbridge.sources.transcripts import recognise
 from tests.support import replay, write_lines
 
 START = 1_788_000_000
@@ -197,3 +198,21 @@ def test_only_a_file_that_was_read_whole_has_a_digest(tmp_path):
     session.tool("cut", "read", {"path": "menu"}, "soup\n", details={"truncation": {}})
     tools = replay(session.save(tmp_path)).of("tool")
     assert [digest("soup\n") in span.events[0].attributes.values() for span in tools] == [True, False, False]
+
+
+@pytest.mark.parametrize("has_original", [True, False])
+def test_a_wrong_clock_in_a_forks_copy_does_not_end_the_copy(tmp_path, has_original):
+    original = Session().prompt().say().prompt().say()
+    original.entries[0]["timestamp"] = stamp(10**9)
+    fork = Session("fork", 100, parentSession=f"/elsewhere/{original.name}.jsonl")
+    fork.entries = list(original.entries)
+    if has_original:
+        original.save(tmp_path)
+    kinds = replay(fork.prompt().say().save(tmp_path)).kinds
+    assert (kinds["model"], kinds["turn"]) == (1, 1 if has_original else 2)
+
+
+def test_another_agents_tree_of_messages_is_not_taken_for_pis(tmp_path):
+    message = {"role": "user", "content": [{"type": "tool_result"}]}
+    entry = {"type": "message", "id": "b", "parentId": "a", "timestamp": stamp(0), "message": message}
+    assert recognise(write_lines(tmp_path / "other.jsonl", [entry])) == []

@@ -21,13 +21,14 @@ def _detect(records: Sequence[Json], path: PurePath) -> Header | None:
         for record in records
         if record.get("type") in ("user", "assistant")
         and "content" in as_object(record.get("message"))
-        and as_text(record.get("sessionId"))
+        and (as_text(record.get("sessionId")) or ("timestamp" in record and "session_id" not in record))
     ]
     if not messages:
         return None
     first, name = messages[0], _stem(path)
     stamps = Counter(as_text(record.get("sessionId")) for record in records)
     del stamps[""]
+    stamps = stamps or Counter([as_text(first.get("uuid")) or f"{NAME}-{parse_time(first.get('timestamp'))}"])
     # A call's marker may be written ahead of the prompt that led to it.
     times = (
         parse_time(record.get("timestamp")) for record in records if record.get("type") != "call-started"

@@ -5,9 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping
 
+import msgspec
+
 from otelbridge.events import AgentEnded, AgentSpawned, AgentStarted, Event
 from otelbridge.formats.base import Json
-from otelbridge.formats.claude_code.records import Block, Outcome, Record
+from otelbridge.formats.claude_code.records import Block, Outcome, Progress, Record
 from otelbridge.formats.loose import as_object, as_text, first_text
 
 SPAWNING = frozenset(("Task", "Agent"))
@@ -49,6 +51,20 @@ def handed_back(call_id: str, child: str, outcome: Outcome, output: str, agent: 
         yield AgentEnded(agent=child)
 
 
+def relayed(record: Record, present: frozenset[str] | None) -> Record | None:
+    """The record of a sub-agent that this `progress` record repeats, if the agent's own file is absent."""
+    progress = record.data
+    if present is None or not isinstance(progress, Progress) or not progress.message:
+        return None
+    agent = as_text(progress.agent_id)
+    if not agent or agent in present:
+        return None
+    inner = msgspec.json.decode(progress.message, type=Record, strict=False)
+    inner.is_sidechain, inner.agent_id, inner.cwd = True, agent, record.cwd
+    inner.uuid, inner.timestamp = inner.uuid or record.uuid, inner.timestamp or record.timestamp
+    return inner if inner.type in ("user", "assistant") else None
+
+
 class InlineAgents:
     """Early versions wrote sub-agents into the main file, each as a chain of records."""
 
@@ -68,7 +84,11 @@ class InlineAgents:
     def prompted(self, agent: str, prompt: str, open_calls: Mapping[str, Block]) -> Iterator[Event]:
         for call_id, call in open_calls.items():
             if call_id not in self.child_of and as_object(call.input).get("prompt") == prompt:
-                self.child_of[call_id] = agent
-                yield AgentSpawned(call_id=call_id, child=agent)
-                yield AgentStarted(agent=agent, name=as_text(as_object(call.input).get("subagent_type")))
+                yield from self.started_by(call, agent)
                 return
+
+    def started_by(self, call: Block, agent: str) -> Iterator[Event]:
+        if call.id and call.id not in self.child_of and agent not in self.child_of.values():
+            self.child_of[call.id] = agent
+            yield AgentSpawned(call_id=call.id, child=agent)
+            yield AgentStarted(agent=agent, name=as_text(as_object(call.input).get("subagent_type")))

@@ -14,6 +14,12 @@ class Repeats:
     def is_new(self, record: Record, message: Message | None) -> bool:
         if record.forked_from:
             return False
+        if record.timestamp and not record.is_sidechain and (said := _what_was_said(record, message)):
+            # A copy of a prompt may have a new uuid or none, but keeps its time.
+            key = hash((str(record.timestamp), said))
+            if key in self._seen:
+                return False
+            self._seen.add(key)
         # A copy of a response may have a new uuid, but keeps the message's id.
         identity = (message and message.id) or record.uuid
         if not identity:
@@ -49,6 +55,12 @@ class ForkOpening:
     def release(self) -> list[Record]:
         held, self._held = self._held, []
         return held
+
+
+def _what_was_said(record: Record, message: Message | None) -> str:
+    if message and record.type == "user":
+        return repr(message.content) if _is_input(record) else ""
+    return repr(record.attachment.prompt) if record.attachment and record.attachment.prompt else ""
 
 
 def _is_input(record: Record) -> bool:

@@ -32,6 +32,8 @@ class ClaudeCodeParser(Parser):
         self._streaming: dict[str, Streaming] = {}
         self._calls: dict[str, Block] = {}
         self._requests: dict[str, object] = {}  # when each was sent, since the last response
+        # An editor files a prompt's pictures ahead of its text, under the same time.
+        self._picture: Record | None = None
 
     def read(self, record: Record) -> Iterable[ev.Event]:
         if record.is_sidechain and not self.agent and record.uuid:
@@ -39,6 +41,8 @@ class ClaudeCodeParser(Parser):
         kind = record.type
         if kind in PASSED_OVER:
             return ()
+        if kind == "progress":
+            return self._progress(record)
         if kind not in CONVERSATION and kind not in ("queue-operation", "api-request"):
             raise BadRecord(f"unknown record type {kind[:40]!r}")
         if kind in ("assistant", "user") and not isinstance(record.message, Message):
@@ -48,7 +52,15 @@ class ClaudeCodeParser(Parser):
         return self._events(record)
 
     def finish(self) -> Iterable[ev.Event]:
-        return [event for held in self._fork.release() for event in self._events(held)] if self._fork else ()
+        held = self._fork.release() if self._fork else ()
+        return [*(event for record in held for event in self._events(record)), *self._picture_alone()]
+
+    def _progress(self, record: Record) -> Iterable[ev.Event]:
+        call = self._calls.get(as_text(record.parent_call_id))  # none in history that was copied
+        inner = agents.relayed(record, self.context.present) if call and not self.agent else None
+        if not (call and inner):
+            return ()
+        return [*self._inline.started_by(call, inner.agent_id or ""), *self._events(inner)]
 
     def _events(self, record: Record) -> Iterable[ev.Event]:
         kind = record.type
@@ -65,6 +77,8 @@ class ClaudeCodeParser(Parser):
         agent = self._inline.agent_of(record) if is_inline else self.agent
         time = parse_time(record.timestamp)
         events: list[ev.Event] = []
+        if self._picture and (kind == "assistant" or record.timestamp != self._picture.timestamp):
+            events += self._picture_alone()
         if not is_inline and (record.cwd, record.git_branch, record.version) != self._described:
             events += self._describe(record, time)
         if message and kind == "assistant":
@@ -109,7 +123,16 @@ class ClaudeCodeParser(Parser):
             sort = "context"
         elif record.turn_origin == "human" and text.startswith("<bash-stdout>"):
             sort, text = "command", ""  # the model answers a person's own `!` command
+        if sort == "prompt" and not agent:
+            self._picture = None if text else record
+            if not text:
+                return
         events += self._input(sort, text, record.origin, record, time, agent)
+
+    def _picture_alone(self) -> Iterator[ev.Event]:
+        picture, self._picture = self._picture, None
+        if picture:
+            yield from self._input("prompt", "", picture.origin, picture, parse_time(picture.timestamp), "")
 
     def _queued(self, record: Record, time: int, agent: str) -> Iterator[ev.Event]:
         """A prompt or notification that came while the agent was at work."""

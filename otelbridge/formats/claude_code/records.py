@@ -4,18 +4,20 @@ from __future__ import annotations
 
 from typing import Any
 
-from msgspec import Raw, Struct
+from msgspec import Raw, Struct, field
 
 from otelbridge.formats.loose import Count
 
 CONVERSATION = frozenset(("assistant", "user", "system", "attachment"))
-# Bookkeeping, and progress, which repeats what other records hold.
+# Bookkeeping
 PASSED_OVER = frozenset(
     """
-    agent-color agent-name agent-setting ai-title api-request-blob api-request-route api-request-shape
-    atis-latch attribution-snapshot bridge-session call-started content-replacement cost-state custom-title
-    file-history-delta file-history-snapshot fork-context-ref last-prompt mode permission-mode pr-link
-    progress summary tag task-summary tools-used worktree-state
+    agent-color agent-name agent-setting ai-title api-request-blob api-request-resumed api-request-route
+    api-request-shape artifact-autoreact-ledger artifact-comment-monitor atis-latch attribution-snapshot
+    bridge-session call-started content-replacement continued-in cost-state custom-title file-history-delta
+    file-history-snapshot fork-context-ref frame-link history-suppression last-prompt marble-origami-commit
+    marble-origami-snapshot mode permission-mode pr-link relocated session-owner speculation-accept
+    summary tag task-summary tools-used worktree-state
     """.split()  # noqa: SIM905
 )
 
@@ -90,6 +92,11 @@ class Decision(Struct, gc=False):
     decision: Any = None
 
 
+class Progress(Struct, rename="camel", gc=False):
+    agent_id: Any = None
+    message: Raw = Raw()  # one of a sub-agent's records
+
+
 class Record(Struct, rename="camel", gc=False):
     type: str = ""
     subtype: str | None = None
@@ -125,3 +132,5 @@ class Record(Struct, rename="camel", gc=False):
     retry_attempt: Any = None
     retry_in_ms: Any = None
     compact_metadata: Any = None
+    data: Progress | str | list[Raw] | float | bool | None = None
+    parent_call_id: Any = field(default=None, name="parentToolUseID")

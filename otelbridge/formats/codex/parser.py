@@ -48,6 +48,7 @@ class CodexParser(Parser):
         self._last_prompt = ("", "")  # the kind of record and its text, until the model answers
         # A message that looks like a prompt, in case the event that would say so never comes.
         self._likely_prompt: tuple[int, str] | None = None
+        self._presumed: str | None = None  # such a message, once it has opened a turn
         self._reviewing = self._review_ended = False
         self._error = ("", "")
 
@@ -84,9 +85,9 @@ class CodexParser(Parser):
         if kind in CALLS:
             return self._call(payload, time)
         if kind in OUTPUTS:
-            events = self._tools.output(payload, time)
-            self._responses.tool_returned(time)
-            return events
+            if self._tools.awaits(payload.call_id):  # one that is ahead of its call ends no response
+                self._responses.tool_returned(time)
+            return self._tools.output(payload, time)
         if kind == "reasoning" or (kind == "message" and payload.role == "assistant"):
             return self._model_item(payload, time)
         if kind == "message":
@@ -145,6 +146,7 @@ class CodexParser(Parser):
     def _meta(self, meta: Payload, time: int) -> list[Event]:
         header = self.context.header
         self._copies.see_meta(meta, is_first=not self._described)
+        self._responses.see_thread(meta.id or "")
         if self._described:
             return []
         self._described = True
@@ -176,13 +178,15 @@ class CodexParser(Parser):
             return [SessionDescribed(time=time, agent=self.agent, cwd=cwd[1])] if cwd else []
         if bare:
             return self._prompt("message", text, time)
+        self._presumed = None
         if not self._in_turn:
             self._likely_prompt = (time, text)
         return []
 
     def _prompt(self, kind: str, text: str, time: int) -> list[Event]:
         (last_kind, last_text), self._last_prompt = self._last_prompt, (kind, text)
-        if text == last_text and last_kind not in ("", kind):
+        presumed, self._presumed = self._presumed, None if kind else text
+        if text == presumed or (text == last_text and last_kind not in ("", kind)):
             return []
         self._likely_prompt = None
         self._responses.close(time)
@@ -217,7 +221,7 @@ class CodexParser(Parser):
             events.append(TurnEnded(time=time, agent=self.agent, error_type=error_type, message=message))
         self._responses.close(time)
         self._in_turn = self._reviewing = False
-        self._likely_prompt = None
+        self._likely_prompt = self._presumed = None
         self._last_prompt = self._error = ("", "")
         self._task_time = 0
         return events

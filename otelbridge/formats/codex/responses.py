@@ -16,8 +16,11 @@ class Responses:
         self._started = self._ended = 0
         self._has_items = self._answered = False
         self._tokens: Tokens | None = None
-        self._sources: set[str] = set()  # the kinds of record that gave the open response's usage
+        self._counted: tuple[str, Tokens] | None = None  # the latest response with usage, and that usage
+        self._sources: set[str] = set()  # the kinds of record that gave it
         self._total: Tokens | None = None
+        self._totals: set[int] = set()
+        self._threads: set[str] = set()
         self.items_are_late = False  # the open response's items are logged after its tools have run
         self.ready = 0  # when the next request could first have been sent
         self.context_size = 0
@@ -43,15 +46,27 @@ class Responses:
             self.ready = time
         return self._event()
 
+    def see_thread(self, thread: str) -> None:
+        """Each thread has its own running total, also where someone has joined their rollouts."""
+        if thread not in self._threads:
+            self._threads.add(thread)
+            self._total = None
+            self._totals.clear()
+
     def running_total(self, info: TokenInfo | None) -> Tokens | None:
         """The usage that a `token_count` adds. Rate-limit updates and compactions repeat the total."""
         if info is None or info.last_token_usage is None:
             return None
-        before, self._total = self._total, info.total_token_usage
-        last = info.last_token_usage
-        if self._total is not None:
-            inherited = before is None and not self._id and self._total != last
-            if inherited or self._total == before:
+        total, last = info.total_token_usage, info.last_token_usage
+        if total is not None:
+            if total == self._total or (hash(total) in self._totals and total != last):
+                return None
+            if total == last:  # the count starts afresh, as in some versions after resuming
+                self._totals.clear()
+            inherited = self._total is None and not self._id and total != last
+            self._total = total
+            self._totals.add(hash(total))
+            if inherited:
                 return None
         return last if last.input_tokens or last.output_tokens else None
 
@@ -62,7 +77,9 @@ class Responses:
             self.items_are_late = True
             self._ended = time
             self.ready = time
-        self._tokens = tokens
+        if not restated:
+            self._sources.clear()
+        self._tokens, self._counted = tokens, (self._id, tokens)
         self._sources.add(source)
         self.context_size = tokens.input_tokens + tokens.output_tokens
         event = self._event()
@@ -71,7 +88,12 @@ class Responses:
 
     def is_restated(self, tokens: Tokens, source: str) -> bool:
         """True for the second record of a response that is already closed."""
-        return not self._id and self._tokens == tokens and source not in self._sources
+        if self._counted is None or source in self._sources:
+            return False
+        response, counted = self._counted
+        if is_restated := response != self._id and counted == tokens:
+            self._sources.add(source)
+        return is_restated
 
     def _open(self, name: str) -> None:
         self._count += 1
@@ -79,7 +101,6 @@ class Responses:
         self._started = self.ready
         self._has_items = self._answered = self.items_are_late = False
         self._tokens = None
-        self._sources.clear()
 
     def _event(self) -> ModelResponded:
         return ModelResponded(time=self._ended, agent=self._agent, id=self._id, started=self._started)

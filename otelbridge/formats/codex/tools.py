@@ -53,6 +53,7 @@ ENDS = _COMMAND_ENDS | {
 _SHELLS = frozenset({"shell", "shell_command", "exec_command", "local_shell", "container.exec"})
 _SHELL_PROGRAM = re.compile(r"(?:^|[/\\])(?:(?:ba|z|da|k)?sh|pwsh|powershell|cmd)(?:\.exe)?$", re.IGNORECASE)
 _FRAME = re.compile(
+    r"(?:Command: (?s:.*?)\n(?=Chunk ID: |Wall time: ))?"
     r"(?:(?:Exit code: |Process exited with code )(?P<code>-?\d{1,10})\n"
     r"|Process running with session ID (?P<session>\S+)\n"
     r"|(?:Chunk ID|Wall time|Original token count|Total output lines|Script \w+)[^\n]*\n)+"
@@ -110,6 +111,9 @@ class Tools:
         polls = str(arguments.get("session_id", "")) if name == "write_stdin" else ""
         self._open[call_id] = _Open(call, polls)
         return [call]
+
+    def awaits(self, call_id: str | None) -> bool:
+        return call_id in self._open
 
     def output(self, item: Fields, time: int) -> list[Event]:
         if not item.call_id:

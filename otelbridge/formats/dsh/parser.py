@@ -90,7 +90,11 @@ class DshParser(Parser):
             self._migrated_until = 0
         if time > self._latest:
             self._latest = time
-        if (self._seed and self._seed.holds(kind, seq, data, time)) or kind in PASSED_OVER:
+        if self._seed:
+            is_copy = self._seed.holds(kind, seq, data, time)
+        else:  # the header is torn, and only times can tell
+            is_copy = 0 < time < self.context.header.created
+        if is_copy or kind in PASSED_OVER:
             return ()
         if isinstance(record.surface_op, dict):
             return ()  # rewrites the model's view of an earlier message

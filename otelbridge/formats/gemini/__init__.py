@@ -20,12 +20,17 @@ _IMPORTED = re.compile(r"session-\d{13}-")
 def _detect(records: Sequence[Json], path: PurePath) -> Header | None:
     first = next((it for it in records if first_text(it, "sessionId") and "projectHash" in it), {})
     messages = [as_object(message) for message in as_list(first.get("messages"))] or records
+    in_parents_folder = path.parent.parent.name == "chats" and _UUID.fullmatch(path.parent.name)
     if not first:  # its first line is lost
-        response = next((it for it in messages if it.get("type") == "gemini" and first_text(it, "id")), None)
-        return Header(response["id"]) if response and "content" in response else None
+        response = next((it for it in messages if it.get("type") == "gemini" and first_text(it, "id")), {})
+        if "content" not in response:
+            return None
+        if in_parents_folder:
+            return Header(path.name.partition(".")[0], path.parent.name)
+        return Header(response["id"])
     session, created = first["sessionId"], parse_time(first.get("startTime"))
     cwd = working_folder(first, messages)
-    if first.get("kind") == "subagent":
+    if first.get("kind") == "subagent" or (in_parents_folder and not first.get("kind")):
         if path.name.startswith("session-"):  # filed beside its parent, under the parent's id
             return Header(f"{session}/{created}", session, created=created, cwd=cwd)
         if path.parent.parent.name == "chats" or _UUID.fullmatch(path.parent.name):

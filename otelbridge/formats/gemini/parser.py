@@ -91,7 +91,9 @@ class GeminiParser(Parser):
         if kind == "user" and not self._folder and (folder := folder_in(message.content)):
             self._folder = folder
             yield ev.SessionDescribed(agent=self.agent, cwd=folder)
-        if 0 < time < self._imported_at:
+        if 0 < time < self._imported_at:  # first, so that a copy never claims its original's messages
+            return
+        if not self.context.owns(key) and self.context.header.forked_from:
             return
         if kind == "gemini" and (message.model or message.tokens or message.tool_calls):
             yield from self._response(key, message, time)

@@ -13,6 +13,7 @@ from otelbridge.formats.pi.parser import OmpParser, PiParser
 from otelbridge.formats.pi.records import OMP_ONLY
 
 _SESSION_NAME = re.compile(r"\d{4}-\d\d-\d\dT[\d-]+Z_(.+)")
+_NAMED_TIME = re.compile(r"([\d-]{10}T\d\d)-(\d\d)-(\d\d)-(\d{3}Z)_")
 _SUFFIX = re.compile(r"\.jsonl(?:\.\w+)?$")
 
 
@@ -26,6 +27,11 @@ def _id_at(path: str) -> str:
         if session := _SESSION_NAME.fullmatch(parts[index]):
             return "/".join([session[1], *parts[index + 1 :]])
     return ""
+
+
+def _time_in(name: str) -> int:
+    named = _NAMED_TIME.match(name)
+    return parse_time("{}:{}:{}.{}".format(*named.groups())) if named else 0
 
 
 def _is_omp(records: Sequence[Json], path: PurePath) -> bool:
@@ -42,7 +48,7 @@ def _is_entry(record: Json) -> bool:
     return (
         record.get("type") == "message"
         and "parentId" in record
-        and "role" in as_object(record.get("message"))
+        and {"role", "timestamp"} <= as_object(record.get("message")).keys()
     )
 
 
@@ -52,7 +58,7 @@ def _detect(records: Sequence[Json], path: PurePath, *, omp: bool) -> Header | N
     has_header = first_text(first, "id") and first_text(first, "timestamp") and "cwd" in first
     if not (has_header or any(map(_is_entry, records))) or _is_omp(records, path) != omp:
         return None
-    created, cwd = parse_time(first.get("timestamp")), first_text(first, "cwd")
+    created, cwd = parse_time(first.get("timestamp")) or _time_in(path.name), first_text(first, "cwd")
     named = first_text(first, "parentSession", "branchedFrom")
     source = _id_at(named) or ("" if _SUFFIX.search(named) else named)
     own_name = _SUFFIX.sub("", path.name)
@@ -64,10 +70,15 @@ def _detect(records: Sequence[Json], path: PurePath, *, omp: bool) -> Header | N
     return Header(session, forked_from=source, created=created, cwd=cwd)
 
 
+def _original(path: PurePath, header: Header) -> Iterator[str]:
+    if re.fullmatch(r"[\w-]+", header.forked_from):
+        yield f"*_{header.forked_from}.jsonl*"
+
+
 def _relatives(path: PurePath, header: Header) -> Iterator[str]:
-    """A fork tells its own entries by their times, so its original need not be read."""
+    yield from _original(path, header)
     yield f"{escape(_SUFFIX.sub('', path.name))}/**/*.jsonl*"
 
 
-FORMAT = Format("pi", lambda records, path: _detect(records, path, omp=False), PiParser)
+FORMAT = Format("pi", lambda records, path: _detect(records, path, omp=False), PiParser, _original)
 OMP_FORMAT = Format("omp", lambda records, path: _detect(records, path, omp=True), OmpParser, _relatives)

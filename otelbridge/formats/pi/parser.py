@@ -39,7 +39,8 @@ class PiParser(Parser):
         super().__init__(context)
         self._tools = Tools(self.agent, context.header.id)
         self._seen: set[str] = set()
-        self._copying = False
+        self._copying = True  # until a header says that this is no fork
+        self._newer = 0  # entries in a row that are no older than the header
         self._running = self._has_run = self._in_turn = False
         self._cause = ""  # the last injected message, which may be what wakes the agent
         self._gave_up: TurnEnded | None = None  # held, since a failed request may be retried
@@ -57,10 +58,9 @@ class PiParser(Parser):
         if entry.type == "session":
             self._copying = bool(entry.parent_session or entry.branched_from)
             return self._start(time)
-        if self._copying:  # a fork's copy keeps its original's times
-            self._copying = time < self.context.header.created
-            if self._copying:
-                return ()
+        is_originals = entry.id and not self.context.owns(identity) and self.context.header.forked_from
+        if is_originals or (self._copying and self._is_older(time)):
+            return ()
         events = self._events(entry, message, identity, time)
         if isinstance(events[-1] if events else None, SessionEnded):
             self._running = False
@@ -69,6 +69,13 @@ class PiParser(Parser):
 
     def finish(self) -> Iterable[Event]:
         return self._end_failed_turn()
+
+    def _is_older(self, time: int) -> bool:
+        """A fork's copy keeps its original's times. One wrong clock in it does not end the copy."""
+        if time or not self.context.header.created:
+            self._newer = self._newer + 1 if time >= self.context.header.created else 0
+        self._copying = self._newer < 2
+        return not self._newer
 
     def _start(self, time: int) -> list[Event]:
         if self._running:
