@@ -95,6 +95,7 @@ Examples:
     metavar="N",
     help="Sessions in memory; the others wait on disk. Default: 5000.",
 )
+@click.option("--close-on-stop", is_flag=True, help="Close all sessions when stopped, as on a CI runner.")
 @click.option("--retry-refused", is_flag=True, help="Try again what the backend has refused for good.")
 @click.option("--lenient", is_flag=True, help="Skip unknown events even where a format forbids it (dsh).")
 @with_settings
@@ -114,6 +115,7 @@ def serve(
     inbox_mib: int,
     max_request_mib: int,
     max_sessions: int,
+    close_on_stop: bool,
     retry_refused: bool,
     lenient: bool,
 ) -> None:
@@ -151,7 +153,7 @@ def serve(
             if not address.is_loopback and not tls_cert:
                 complain(f"without --tls-cert, raw transcripts reach {bound} unencrypted")
         say(f"Sending to {destination}. Ctrl-C stops; nothing is lost by stopping.")
-        server.run()
+        server.run(close_on_stop=close_on_stop)
         waiting = server.outbox.backlog().waiting
     kept = f"; {counted(waiting, 'span')} kept in {state_dir} for the next run" if waiting else ""
     say(f"Sent {counted(server.sender.accepted, 'span')} to {destination}{kept}")

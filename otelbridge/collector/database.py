@@ -27,6 +27,8 @@ CREATE INDEX files_by_name ON files (sender, path);
 CREATE INDEX files_by_session ON files (session);
 CREATE INDEX files_by_identity ON files (identity);
 CREATE INDEX files_by_lineage ON files (lineage) WHERE lineage IS NOT NULL;
+CREATE INDEX files_kept ON files (coalesce(session, id)) WHERE size > 0 OR pending;
+CREATE INDEX files_emptied ON files (touched) WHERE size = 0 AND NOT pending;
 -- Every record that has been taken, so that a repeat is known.
 CREATE TABLE seen (
     file INTEGER, position INTEGER, checksum INTEGER, PRIMARY KEY (file, position, checksum)

@@ -15,7 +15,7 @@ from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsSer
 
 from otelbridge.collector.database import InboxError
 from otelbridge.collector.inbox import EVENTS, Inbox, Shipment
-from otelbridge.collector.logs import Malformed, read_logs
+from otelbridge.collector.logs import Malformed, TooMany, read_logs
 from otelbridge.collector.metrics import Metrics
 from otelbridge.collector.ordering import Place, Record
 from otelbridge.formats.base import BadRecord, Refused
@@ -120,7 +120,7 @@ class Intake:
         try:
             yield
         except Malformed as error:
-            raise Refusal("malformed", str(error)) from None
+            raise Refusal("too_large" if isinstance(error, TooMany) else "malformed", str(error)) from None
         except DecodeError:
             raise Refusal("malformed", "not this method's request in protobuf") from None
         except Refused as error:

@@ -22,17 +22,21 @@ from otelbridge.formats.reader import MAX_LINE_BYTES
 from otelbridge.spans.span import Attributes
 
 Values = dict[str, Any]
-# A resource's attributes, and for each of its records a function that gives its attributes and body.
-Group = tuple[Values, Iterator[Callable[[], tuple[Values, Any]]]]
+Group = tuple[Values, Iterator[Any]]  # a resource's attributes, and its records, not yet read
 
 _NAMES = ("log.file.path", "log.file.path_resolved", "log.file.name", "log.file.name_resolved")
 _MACHINE = ("host.id", "host.name", "container.id", "k8s.pod.uid", "k8s.pod.name", "user.name")
 _LONGEST_PATH = 4096
+_MOST_RECORDS = 500_000  # more than the largest request holds of real ones
 _WRONG_SHAPE = (AttributeError, LookupError, TypeError, ValueError, OverflowError, RecursionError)
 
 
 class Malformed(Exception):
     """The request as a whole cannot be read."""
+
+
+class TooMany(Malformed):
+    """It would take too long."""
 
 
 @dataclass
@@ -44,16 +48,18 @@ class Logs:
 
 def read_logs(payload: bytes, is_json: bool, exportable: Callable[[Values], Attributes]) -> Logs:
     """`exportable` makes a sender's resource fit to be stored and sent."""
-    logs = Logs()
+    logs, count, read = Logs(), 0, _read_json if is_json else _read_protobuf
     try:
         for resource, records in _from_json(payload) if is_json else _from_protobuf(payload):
             of_file = {key: resource.pop(key) for key in list(resource) if key.startswith("log.file.")}
             sender, cleaned = _sender(resource), exportable(resource)
-            for read in records:
+            for unread in records:
+                if (count := count + 1) > _MOST_RECORDS:
+                    raise TooMany(f"a request of over {_MOST_RECORDS:,} records; send smaller batches")
                 try:
-                    attributes, body = read()
+                    attributes, body = read(unread)
                     path, record = _record(of_file | attributes, body)
-                except (BadRecord, *_WRONG_SHAPE) as error:
+                except (BadRecord, DecodeError, *_WRONG_SHAPE) as error:
                     logs.rejected += 1
                     cause = str(error) if isinstance(error, BadRecord) else "a record of the wrong shape"
                     logs.reason = logs.reason or cause
@@ -107,8 +113,11 @@ def _position(attributes: Mapping[str, Any], key: str) -> int | None:
 
 
 @cache
-def _request_class() -> Any:
-    """The request with bytes for strings: a Collector can send invalid UTF-8, which would fail all of it."""
+def _message_classes() -> tuple[Any, Any]:
+    """The request and the record, with bytes for strings, since a Collector can send invalid UTF-8.
+
+    The request's records are bytes too, so that each is parsed, and can fail, by itself.
+    """
     pool, added = descriptor_pool.DescriptorPool(), set()
 
     def add(file: Any) -> None:
@@ -119,23 +128,26 @@ def _request_class() -> Any:
             add(dependency)
         schema = descriptor_pb2.FileDescriptorProto.FromString(file.serialized_pb)
         for member in (member for message in schema.message_type for member in message.field):
-            if member.type == member.TYPE_STRING:
+            if member.type == member.TYPE_STRING or member.name == "log_records":
                 member.type = member.TYPE_BYTES
+                member.ClearField("type_name")
         pool.Add(schema)
 
     add(logs_service_pb2.DESCRIPTOR)
-    name = logs_service_pb2.ExportLogsServiceRequest.DESCRIPTOR.full_name
-    return message_factory.GetMessageClass(pool.FindMessageTypeByName(name))
+    names = "collector.logs.v1.ExportLogsServiceRequest", "logs.v1.LogRecord"
+    request, record = (pool.FindMessageTypeByName(f"opentelemetry.proto.{name}") for name in names)
+    return message_factory.GetMessageClass(request), message_factory.GetMessageClass(record)
 
 
 def _from_protobuf(payload: bytes) -> Iterator[Group]:
-    def reader(record: Any) -> Callable[[], tuple[Values, Any]]:
-        body = record.body
-        return lambda: (_pairs(record.attributes), body.string_value or _value(body))
-
-    for group in _request_class().FromString(payload).resource_logs:
+    for group in _message_classes()[0].FromString(payload).resource_logs:
         records = (record for scope in group.scope_logs for record in scope.log_records)
-        yield _pairs(group.resource.attributes), map(reader, records)
+        yield _pairs(group.resource.attributes), records
+
+
+def _read_protobuf(data: bytes) -> tuple[Values, Any]:
+    record = _message_classes()[1].FromString(data)
+    return _pairs(record.attributes), record.body.string_value or _value(record.body)
 
 
 def _pairs(pairs: Any) -> Values:
@@ -157,9 +169,6 @@ def _value(value: Any) -> Any:
 
 
 def _from_json(payload: bytes) -> Iterator[Group]:
-    def reader(record: Any) -> Callable[[], tuple[Values, Any]]:
-        return lambda: (_json_pairs(record.get("attributes")), _json_value(record.get("body")))
-
     try:
         request = msgspec.json.decode(payload)
     except ValueError:  # half a surrogate pair, or a stray byte, in one record
@@ -167,7 +176,11 @@ def _from_json(payload: bytes) -> Iterator[Group]:
     for group in _listed(request, "resourceLogs", "resource_logs"):
         scopes = _listed(group, "scopeLogs", "scope_logs")
         records = (record for scope in scopes for record in _listed(scope, "logRecords", "log_records"))
-        yield _json_pairs((group.get("resource") or {}).get("attributes")), map(reader, records)
+        yield _json_pairs((group.get("resource") or {}).get("attributes")), records
+
+
+def _read_json(record: Any) -> tuple[Values, Any]:
+    return _json_pairs(record.get("attributes")), _json_value(record.get("body"))
 
 
 def _listed(parent: Any, *spellings: str) -> list[Any]:
@@ -191,7 +204,7 @@ def _json_value(value: Any) -> Any:
             case "double":
                 return float(inner)
             case "bytes":
-                return base64.b64decode(inner + "==", b"-_")
+                return base64.b64decode(inner.replace("-", "+").replace("_", "/") + "==")
             case "array":
                 return list(map(_json_value, _listed(inner, "values")))
             case "kvlist":

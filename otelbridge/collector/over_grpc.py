@@ -20,6 +20,7 @@ from otelbridge.errors import OtelbridgeError
 _WORKERS = 8
 _CODES = {
     "malformed": grpc.StatusCode.INVALID_ARGUMENT,
+    "too_large": grpc.StatusCode.RESOURCE_EXHAUSTED,
     "unauthenticated": grpc.StatusCode.UNAUTHENTICATED,
     "unavailable": grpc.StatusCode.UNAVAILABLE,
     "too_new": grpc.StatusCode.FAILED_PRECONDITION,

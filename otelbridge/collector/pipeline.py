@@ -56,6 +56,14 @@ class Pipeline:
             self._tidied = now
             self._tidy(now)
 
+    def close_all(self, now: float) -> None:
+        """Wait for nothing more."""
+        for _ in range(2):  # a file that mixes sessions takes a second pass
+            self._read_news(now, hurried=True)
+        for key in list(self.open):
+            self._settle(key, "abandoned", now, hurried=True)
+        self._commit()
+
     def start_again(self) -> None:
         """Everything in memory can be made again from disk."""
         self.in_memory.clear()

@@ -8,8 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-import msgspec
-
+from otelbridge.collector.database import InboxError
 from otelbridge.collector.files import File, Placing, identity
 from otelbridge.collector.inbox import EVENTS, Inbox
 from otelbridge.collector.metrics import Metrics
@@ -17,6 +16,7 @@ from otelbridge.collector.waits import Waits
 from otelbridge.events import SessionDescribed
 from otelbridge.formats import format_named
 from otelbridge.formats.base import Context, Format, Header, Refused
+from otelbridge.formats.loose import as_object
 from otelbridge.formats.reader import Reader
 from otelbridge.formats.repair import repair
 from otelbridge.sources.transcripts import recognise_bytes
@@ -56,29 +56,30 @@ class Placer:
                 self._files.update(file, header=replace(file.header, lineage=found[1].lineage))
 
     def place(self, now: float, *, hurried: bool = False) -> list[File]:
-        """The files that have now joined a session."""
+        """The files that have now joined a session, or been ignored."""
         self._now = float("inf") if hurried else now
         due = [id for id, time in self.waiting.items() if time <= self._now]
-        placed = []
-        for start in range(0, len(due), 64):  # few writes to disk, and none that keeps senders out for long
-            with self._files.transaction():
-                for id in due[start : start + 64]:
-                    self.waiting[id] = now + _LOOK_EVERY
-                    if not self._make_known(id):
-                        self._stop_waiting(id)
+        self.waiting |= dict.fromkeys(due, now + _LOOK_EVERY)
+        self._for_each(due, self._make_known)
         known = [file for id in due if id in self.waiting and (file := self._files.get(id)) and file.header]
-        known.sort(key=reading_order)
-        for start in range(0, len(known), 64):
-            with self._files.transaction():
-                for id in (file.id for file in known[start : start + 64]):
-                    if (file := self._files.get(id)) and file.header and self._place(file, file.header):
-                        self._stop_waiting(id)
-                        placed += [file] * bool(file.session)
-        return placed
+        self._for_each([file.id for file in sorted(known, key=reading_order)], self._place)
+        return [file for it in known if it.id not in self.waiting and (file := self._files.get(it.id))]
 
-    def _stop_waiting(self, id: int) -> None:
-        del self.waiting[id]
-        self._expecting.pop(id, None)
+    def _for_each(self, ids: list[int], is_done_with: Callable[[File], bool]) -> None:
+        for start in range(0, len(ids), 64):  # few writes to disk, and none that keeps senders out for long
+            with self._files.transaction():
+                for id in ids[start : start + 64]:
+                    file = self._files.get(id)
+                    try:
+                        if file and not is_done_with(file):
+                            continue
+                    except InboxError:
+                        raise
+                    except Exception as error:  # one file must not stop the server, now or at each start
+                        assert file
+                        self._ignore(file, f"it could not be read ({type(error).__name__})")
+                    del self.waiting[id]
+                    self._expecting.pop(id, None)
 
     def _waited(self, time: float, seconds: float) -> bool:
         return self._waits.since(time, self._now) >= seconds
@@ -88,25 +89,24 @@ class Placer:
 
     # What a file is
 
-    def _make_known(self, id: int) -> bool:
-        """False if there is nothing to wait for, until more records come."""
-        file = self._files.get(id)
-        if file is None or file.ignored or file.session:
-            return False
+    def _make_known(self, file: File) -> bool:
+        """True if there is nothing to place, until more records come."""
+        if file.ignored or file.session:
+            return True
         if file.format and not file.header:
             self._share_out(file, format_named(file.format))
-            return False
+            return True
         # Its first records may say something else than its very first.
         has_head = self._waited(file.begun, self._waits.calm) and (file.lines >= 64 or not file.held)
         if file.header or not has_head:
-            return True
+            return False
         found = self._recognise(file)
         if found is None:
             if file.lines > _LONGEST_HEAD:
                 self._ignore(file, "it is in no format that can travel as lines")
             else:
-                self._files.update(file, pending=False)
-            return False
+                self._files.update(file, pending=bool(file.held))
+            return True
         format, header = found
         if format.database or header.references:
             self._ignore(file, f"this {format.name} file cannot travel as lines; use `otelbridge watch`")
@@ -115,7 +115,7 @@ class Placer:
             self._share_out(file, format)
         else:
             self._files.update(file, format=format.name, header=header)
-        return bool(file.header)
+        return not file.header
 
     def _recognise(self, file: File) -> tuple[Format, Header] | None:
         try:
@@ -133,7 +133,7 @@ class Placer:
             for line in chunk.data.split(b"\n")[:-1]:
                 records, faults = repair(line)
                 for record in records:
-                    session = format.session_of(msgspec.json.decode(record)) or session
+                    session = format.session_of(as_object(record.decode())) or session
                     shares.setdefault(session, []).append(record)
                 self._metrics.count("records_skipped", len(faults))
             for name, lines in shares.items():
@@ -157,8 +157,10 @@ class Placer:
 
     # Where it belongs
 
-    def _place(self, file: File, header: Header) -> bool:
+    def _place(self, file: File) -> bool:
         """False if it has to wait."""
+        header = file.header
+        assert header
         if not self._allows(header.cwd, bool(header.parent_id)) and not self._began_in_allowed(file, header):
             self._ignore(file, "its project is excluded")
             return True

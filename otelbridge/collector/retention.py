@@ -14,13 +14,14 @@ from otelbridge.collector.session import roots_of, steps_of
 from otelbridge.delivery.outbox import Outbox
 
 _FORGET_AFTER = 90 * 86_400
+_UNCLAIMED = 3600  # more for a file with no session: it may be a sidecar, or a transcript's first lines
 _ROOMY = 0.8  # of the inbox's limit
-_AT_ONCE = 1_000
 
+_EMPTIED = "SELECT id FROM files WHERE size = 0 AND NOT pending AND touched < ? ORDER BY touched LIMIT 500"
 # A file with no session stands alone.
 _CLOSED = """
 SELECT session, min(id) FROM files WHERE size > 0 OR pending GROUP BY coalesce(session, id)
-HAVING max(pending) = 0 AND max(touched) <= ? ORDER BY max(touched)
+HAVING max(pending) = 0 AND max(touched) <= ? - ? * (session IS NULL) ORDER BY max(touched)
 """
 
 
@@ -31,9 +32,7 @@ class Retention:
 
     def remove_old(self, now: float, keep: float) -> None:
         removed = sum(self._remove_closed(now - keep))
-        self._forget(
-            self._files.where("size = 0 AND NOT pending AND touched < ?", now - keep - _FORGET_AFTER)
-        )
+        self._forget(self._emptied(now - keep - _FORGET_AFTER))
         if removed:
             self._inbox.database.give_back_space()
 
@@ -45,16 +44,17 @@ class Retention:
         return self._has_room
 
     def forget_oldest(self) -> None:
-        oldest = f"SELECT id FROM files WHERE size = 0 AND NOT pending ORDER BY touched LIMIT {_AT_ONCE}"
-        self._forget(self._files.where(f"id IN ({oldest})"))
+        self._forget(self._emptied(float("inf")))
+
+    def _emptied(self, before: float) -> list[File]:
+        return self._files.where(f"id IN ({_EMPTIED})", before)
 
     @property
     def _has_room(self) -> bool:
         return self._inbox.database.used_bytes() < self._inbox.max_bytes * _ROOMY
 
     def _remove_closed(self, before: float) -> Iterator[bool]:
-        with self._files.transaction() as db:
-            closed = db.execute(_CLOSED, (before,)).fetchall()
+        closed = self._inbox.database.rows(_CLOSED, (before, _UNCLAIMED))
         originals = []
         for session, file_id in closed:
             if not (removed := self._remove(session, file_id)):

@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 
 _TICK, _GATHER, _PAUSE = 0.2, 0.05, 0.5  # seconds
 _GRACE = 3.0  # for requests under way, and again for the backend
+_CLOSING = 25.0  # Kubernetes kills 30 s after it has asked
 _REPORTS_A_MINUTE = 60
 
 
@@ -66,7 +67,7 @@ class Server:
         self._access, self._limits, self._waits = access, limits, waits
         self._report = report = _throttled(report)
         self._metrics = Metrics()
-        self._problem, self._pass_began = "", 0.0
+        self._problem, self._pass_began, self._work_until = "", 0.0, 0.0
         self._listeners: list[GrpcListener | HttpListener] = []
         with contextlib.ExitStack() as stack:
             _lock(state_dir, stack)
@@ -112,8 +113,8 @@ class Server:
             HttpListener(address, self._access, self._intake, size, self.problem, self.metrics)
         )
 
-    def run(self) -> None:
-        """Until `stopping` is set. Nothing is closed then, since a restart can go on with it."""
+    def run(self, *, close_on_stop: bool = False) -> None:
+        """Until `stopping` is set. By default nothing is closed then, since a restart can go on with it."""
         waits = self._waits
         waits.start(time.time(), is_restart=self._is_restart)
         drift = time.time() - time.monotonic()
@@ -129,7 +130,12 @@ class Server:
             self._step(now)
             self._pass_began = 0.0
         self._stop_listening()
-        deadline = time.monotonic() + _GRACE
+        deadline = time.monotonic() + (_CLOSING if close_on_stop else _GRACE)
+        if close_on_stop:
+            self._work_until = deadline
+            with contextlib.suppress(_Stopping):
+                self._pipeline.start_again()
+                self._pipeline.close_all(time.time())
         with contextlib.suppress(OutboxError):
             self.sender.flush(_GRACE, lambda: bool(self.sender.problem) or time.monotonic() > deadline)
 
@@ -179,7 +185,7 @@ class Server:
         time.sleep(_PAUSE)
 
     def _check_running(self) -> None:
-        if self.stopping:
+        if self.stopping and time.monotonic() > self._work_until:
             raise _Stopping
 
     def _listen(self, listener: GrpcListener | HttpListener) -> Address:

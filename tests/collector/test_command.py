@@ -281,6 +281,17 @@ def test_it_can_write_to_a_file(tmp_path):
     assert essence(spans) == essence(replayed(SAMPLE))
 
 
+def test_close_on_stop_leaves_nothing_open(tmp_path):
+    with (
+        receiver("http/protobuf") as backend,
+        serving(tmp_path, backend.endpoint, "--close-on-stop") as server,
+    ):
+        server.post(request(records_under(SAMPLE)).SerializeToString())
+        server.stop()
+    assert essence(backend.spans) == essence(replayed(SAMPLE))
+    assert "session" in map(kind_of, backend.spans)
+
+
 def test_many_senders_at_once(tmp_path, backend):
     payloads = [request([record]).SerializeToString() for record in records_under(SAMPLE)] * 2
     backend.requests.clear()

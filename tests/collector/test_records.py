@@ -11,6 +11,7 @@ import pytest
 
 from otelbridge.collector.database import InboxError
 from otelbridge.collector.intake import Refusal
+from otelbridge.sources.transcripts import recognise_bytes
 from otelbridge.spans.assembler import Assembler
 from tests.claude import Transcript
 from tests.collector.support import NUMBER, OFFSET, essence, records_of, records_under, replayed, request
@@ -161,6 +162,13 @@ def test_malformed_requests(rig, payload, is_json):
     assert caught.value.outcome == "malformed"
 
 
+def test_a_request_of_too_many_records(rig, path, monkeypatch):
+    monkeypatch.setattr("otelbridge.collector.logs._MOST_RECORDS", 7)
+    with pytest.raises(Refusal) as caught:
+        rig.send(records_of(path))
+    assert caught.value.outcome == "too_large" and rig.inbox.files.where("1") == []
+
+
 def test_other_logs_are_not_kept(rig):
     records = records_of("/var/log/syslog", b"a line\n" * 1200)
     rig.send(records[:1100])
@@ -221,6 +229,16 @@ def test_a_fault_in_one_session_spares_the_others(rig, path, monkeypatch):
     assert "ZeroDivisionError" in rig.said[0]
 
 
+def test_a_fault_in_detection_spares_the_other_files(rig, path, monkeypatch):
+    def faulty(chunks, name):
+        return 1 / 0 if name.name == path.name else recognise_bytes(chunks, name)
+
+    monkeypatch.setattr("otelbridge.collector.placing.recognise_bytes", faulty)
+    rig.send(records_of(path) + records_under(SAMPLE))
+    assert essence(rig.finish()) == essence(replayed(SAMPLE))
+    assert rig.counts["files_ignored"] == 1
+
+
 @pytest.mark.skipif(sys.platform == "win32", reason="modes")
 def test_raw_records_are_private_and_are_wiped(make_rig):
     rig, marker = make_rig(keep=100), b"a-private-prompt"
@@ -228,7 +246,7 @@ def test_raw_records_are_private_and_are_wiped(make_rig):
     files = list(rig.folder.glob("inbox.db*"))
     assert {stat.S_IMODE(file.stat().st_mode) for file in files} == {0o600}
     assert any(marker in file.read_bytes() for file in files)
-    rig.wait(1000)
+    rig.wait(10_000)
     assert not any(marker in file.read_bytes() for file in files)
 
 

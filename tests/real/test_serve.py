@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 import shutil
 import threading
 from collections import Counter
@@ -108,6 +109,13 @@ def assert_jaeger_has(jaeger, spans):
     return resources
 
 
+def documented_searches():
+    page = (ROOT / "docs" / "operations.md").read_text(encoding="utf-8")
+    searches = re.findall(r"^\| [^|]+\? \| `([^`]+)`", page, re.MULTILINE)
+    assert len(searches) > 5
+    return [dict(pair.split("=") for pair in search.split()) for search in searches]
+
+
 @contextmanager
 def metrics_receiver():
     """Gives its URL, and a function for the metrics so far: deltas summed, and the latest of the others."""
@@ -166,6 +174,8 @@ def test_the_laptop_pipeline_gives_a_replays_spans_and_the_reports_sums(tmp_path
         resources = assert_jaeger_has(jaeger, replayed(*folders))
         assert {(tags["user.name"], tags["team"]) for tags in resources.values()} == {("dev", "payments")}
         assert set(jaeger.services()) == set(HOMES)
+        for tags in documented_searches():
+            assert jaeger.search("claude-code", tags), tags
         report = json.loads(run(tmp_path, "report", "--json", *folders).stdout)["summary"]
         kinds = "input", "output", "cache_read", "cache_write"
         expected = {f"agent.tokens.{kind}": report["spend"][f"{kind}_tokens"] for kind in kinds}
@@ -232,3 +242,38 @@ def test_a_fleet_loses_nothing_when_a_replica_is_killed(tmp_path, jaeger):
 
         resources = assert_jaeger_has(jaeger, whole + replayed(late))
         assert {tags["host.name"] for tags in resources.values()} == {home.name for home in homes.values()}
+
+
+@pytest.mark.parametrize("encoding", ["proto", "json"])
+def test_a_growing_file_over_http_with_the_receivers_defaults(tmp_path, jaeger, encoding):
+    """They cut the long line, trim it, and send half of a line that is slow to end."""
+    awkward_session(tmp_path / "whole")
+    (whole,) = shipped_files(tmp_path / "whole")
+    data, growing = whole.read_bytes(), tmp_path / whole.name
+    growing.write_bytes(data[:1500])
+    with serving(tmp_path / "serve", jaeger.endpoint()) as server:
+        config = {
+            "receivers": {
+                "file_log": {
+                    "include": [str(growing)],
+                    "start_at": "beginning",
+                    "include_file_record_offset": True,
+                }
+            },
+            "exporters": {"otlp_http": {"endpoint": f"http://{server.http}", "encoding": encoding}},
+            "service": {
+                "pipelines": {"logs": {"receivers": ["file_log"], "exporters": ["otlp_http"]}},
+                "telemetry": {"metrics": {"level": "none"}},
+            },
+        }
+        (tmp_path / "defaults.yaml").write_text(json.dumps(config))
+        with collector(tmp_path / "collector", str(tmp_path / "defaults.yaml")):
+            first = data[:1500].count(b"\r\n\r\n") + 1
+            wait_for(lambda: server.counts()["records accepted"] == first, "half a line")
+            with growing.open("ab") as file:
+                file.write(data[1500:])
+            spans = replayed(whole)
+            wait_for(lambda: server.counts()["spans_sent"] == len(spans) - 1, "all but the root", seconds=20)
+        assert server.counts()["gaps"] == server.counts()["records_skipped"] == 0
+        drain(server)
+    assert_jaeger_has(jaeger, spans)
