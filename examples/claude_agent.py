@@ -1,6 +1,6 @@
 """The Claude Agent SDK, with a tool that runs in this process.
 
-pip install 'otelbridge[claude-agent-sdk]'
+pip install claude-agent-sdk
 python claude_agent.py "Note down what this project does."
 """
 

@@ -1,6 +1,6 @@
 """The OpenAI Agents SDK, with a tool, an agent as a tool, and a hand-off.
 
-pip install 'otelbridge[openai-agents]'
+pip install openai-agents
 python openai_agent.py "Note down a plan for today."
 """
 

@@ -1,6 +1,5 @@
 """The `otelbridge` command."""
 
-import gc
 import sys
 
 
@@ -11,6 +10,8 @@ def main() -> None:
 
         hook(sys.argv[2:])
         return
+    import gc
+
     # Spans make no cycles, and looking for them through the price table again and again is slow.
     gc.set_threshold(100_000)
     from otelbridge.cli import otelbridge

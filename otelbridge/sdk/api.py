@@ -239,11 +239,11 @@ def instrument_openai_agents() -> None:
 
 
 @guarded
-def _instrument(module: str, extra: str) -> None:
+def _instrument(module: str, package: str) -> None:
     try:
         adapter = import_module(f"otelbridge.sdk.{module}")
     except ImportError as error:
-        warn(f"cannot import {error.name}, so nothing is traced: pip install --upgrade 'otelbridge[{extra}]'")
+        warn(f"cannot import {error.name}, so nothing is traced: pip install --upgrade {package}")
         return
     adapter.instrument()
     pricing.loader.start()

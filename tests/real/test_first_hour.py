@@ -57,7 +57,8 @@ def test_the_readmes_commands(shell, tmp_path, jaeger):
 def test_installed_elsewhere_it_runs_the_main_job(shell, tmp_path, jaeger, source):
     shell(f"{sys.executable} -m venv env")
     if source == "wheel":
-        shell(f"env/bin/pip wheel -q --no-deps -w dist {ROOT} && env/bin/pip install -q --no-compile dist/*.whl")
+        shell(f"env/bin/pip wheel -q --no-deps -w dist {ROOT}")
+        shell("env/bin/pip install -q --no-compile dist/*.whl")
     else:
         shell(f"env/bin/pip install -q --no-compile git+file://{ROOT}")
     assert sample_arrived(shell("env/bin/otelbridge replay --sample"), jaeger)
