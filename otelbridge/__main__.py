@@ -12,8 +12,9 @@ def main() -> None:
         return
     import gc
 
-    # Spans make no cycles, and looking for them through the price table again and again is slow.
-    gc.set_threshold(100_000)
+    # Spans make no cycles, and looking for them is slow. Sessions do, which matters where a command runs on.
+    if sys.argv[1:2] in (["replay"], ["report"]):
+        gc.set_threshold(100_000)
     from otelbridge.cli import otelbridge
 
     try:
