@@ -7,13 +7,16 @@ import sys
 from pathlib import Path
 
 name, projects, out = sys.argv[1], Path(sys.argv[2]), Path(sys.argv[3])
-files = sorted(projects.rglob("*.jsonl"))
+
+
+def files() -> list[Path]:
+    return sorted(projects.rglob("*.jsonl"))
 
 
 def json_loads() -> None:
     import json
 
-    for file in files:
+    for file in files():
         with file.open("rb") as lines:
             for line in lines:
                 json.loads(line)
@@ -43,7 +46,7 @@ def typed_floor() -> None:
         message: Message | None = None
 
     decode, usages, calls = msgspec.json.Decoder(Record).decode, {}, set()
-    for file in files:
+    for file in files():
         with file.open("rb", buffering=1 << 18) as lines:
             for line in lines:
                 if (message := decode(line).message) and message.usage and message.model != "<synthetic>":
@@ -59,11 +62,12 @@ def typed_floor() -> None:
 
 
 def replay_with(read_command: object) -> None:
-    from otelbridge.cli import otelbridge
+    from otelbridge.__main__ import main
     from otelbridge.spans import describe
 
     describe.read_command = read_command
-    otelbridge(["replay", str(projects), "--output", str(out / "spans.pb")])
+    sys.argv[1:] = "replay", str(projects), "--output", str(out / "spans.pb")
+    main()
 
 
 def without_inference() -> None:
@@ -94,7 +98,7 @@ def atif() -> None:
 def perfetto() -> None:
     from agent2perfetto.cli import main
 
-    for number, file in enumerate(files):
+    for number, file in enumerate(files()):
         main([str(file), "-o", str(out / f"{number}.json")])
 
 
