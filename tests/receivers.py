@@ -147,7 +147,7 @@ def parse_json(text):
 
     def with_base64_ids(fields):
         for key in fields.keys() & {"traceId", "spanId", "parentSpanId"}:
-            fields[key] = base64.b64encode(bytes.fromhex(fields[key])).decode()
+            fields[key] = base64.urlsafe_b64encode(bytes.fromhex(fields[key])).decode()
         return fields
 
     return json_format.ParseDict(json.loads(text, object_hook=with_base64_ids), ExportTraceServiceRequest())

@@ -198,4 +198,4 @@ process = Process()
 
 
 def new_id() -> str:
-    return process.random.randbytes(8).hex()
+    return process.random.getrandbits(64).to_bytes(8).hex()

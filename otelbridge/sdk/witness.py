@@ -27,7 +27,7 @@ class Witness:
         known = self._touches.get(key)
         if known is not None:
             if effect.digest:
-                self._touches[key] = known._replace(effect=effect)
+                self._touches[key] = Touched(effect, known.time, known.evidence)
         elif len(self._touches) < MOST_EFFECTS:
             self._touches[key] = Touched(effect, time.time_ns(), evidence)
         else:
@@ -40,8 +40,8 @@ class Witness:
 
 def as_events(touches: list[Touched], agent: str, call_id: str) -> list[EffectRecorded]:
     return [
-        EffectRecorded(time=time, agent=agent, call_id=call_id, effect=effect, evidence=evidence)
-        for effect, time, evidence in touches
+        EffectRecorded(time=it.time, agent=agent, call_id=call_id, effect=it.effect, evidence=it.evidence)
+        for it in touches
     ]
 
 

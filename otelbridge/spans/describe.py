@@ -5,7 +5,7 @@ The assembler and the SDK both describe spans here, so they agree on cost, redac
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import msgspec
 
@@ -120,8 +120,7 @@ class Describer:
             self._result(span, result, reading)
             stated = call.effects + result.effects if succeeded else result.effects
             if stated:
-                distinct = {(e.action, e.target): e for e in (resolved(e, call.cwd) for e in stated)}
-                touches += [Touched(effect, span.end, "recorded") for effect in distinct.values()]
+                touches += _recorded(stated, call.cwd, span.end)
         if reading and not (result and result.error_type in _NEVER_RAN):
             touches += _inferred(reading.effects, touches, span.end)
             if reading.incomplete or result is None:
@@ -201,8 +200,17 @@ class Describer:
         return clean(text, self._redactor, CONTENT_LIMIT)
 
 
+def _recorded(effects: Sequence[Effect], cwd: str, time: int) -> Iterable[Touched]:
+    """Of effects that do the same to one target, the last."""
+    distinct = {}
+    for stated in effects:
+        effect = resolved(stated, cwd)
+        distinct[effect.action, effect.target] = Touched(effect, time, "recorded")
+    return distinct.values()
+
+
 def _inferred(effects: Sequence[Effect], known: Sequence[Touched], time: int) -> list[Touched]:
-    stated = {(touch.effect.action, touch.effect.target) for touch in known}
+    stated = {(touch.effect.action, touch.effect.target) for touch in known} if known else ()
     return [Touched(e, time, "inferred") for e in effects if (e.action, e.target) not in stated]
 
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from otelbridge.effects.paths import resolve
 from otelbridge.events import Action, Effect, Evidence
@@ -31,7 +32,7 @@ _BYTES_PER_SPAN = 900_000  # a span must fit in one request
 _BYTES_PER_EVENT = 200
 
 
-class Touched(NamedTuple):
+class Touched(Struct, frozen=True, gc=False):
     effect: Effect
     time: int
     evidence: Evidence
@@ -49,7 +50,8 @@ def add_effects(span: Span, touches: Iterable[Touched], cleaned: Mapping[str, st
     targets: dict[Action, dict[str, None]] = {}
     reads = []
     room, dropped, weakest = _BYTES_PER_SPAN, 0, ""
-    for effect, time, evidence in touches:
+    for touch in touches:
+        effect, evidence = touch.effect, touch.evidence
         action, target = effect.action, cleaned[effect.target]
         room -= 2 * len(target) + _BYTES_PER_EVENT
         if room < 0:
@@ -64,7 +66,7 @@ def add_effects(span: Span, touches: Iterable[Touched], cleaned: Mapping[str, st
             reads.append(details)
         if weakest != "inferred":
             weakest = evidence
-        span.events.append(SpanEvent(EVENTS[action], time, details))
+        span.events.append(SpanEvent(EVENTS[action], touch.time, details))
     for action, distinct in targets.items():
         attributes[ARRAYS[action]] = tuple(distinct)
     if weakest:

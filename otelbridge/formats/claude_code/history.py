@@ -14,7 +14,8 @@ class Repeats:
     def is_new(self, record: Record, message: Message | None) -> bool:
         if record.forked_from:
             return False
-        if record.timestamp and not record.is_sidechain and (said := _what_was_said(record, message)):
+        may_be_prompt = record.type != "assistant" and not (record.is_sidechain or record.tool_use_result)
+        if may_be_prompt and record.timestamp and (said := _what_was_said(record, message)):
             # A copy of a prompt may have a new uuid or none, but keeps its time.
             key = hash((str(record.timestamp), said))
             if key in self._seen:

@@ -11,7 +11,7 @@ from otelbridge.formats.base import BadRecord, Context, Parser, parse_time
 from otelbridge.formats.claude_code import agents, tools
 from otelbridge.formats.claude_code.history import ForkOpening, Repeats
 from otelbridge.formats.claude_code.prompts import Sort, notified, sort_of
-from otelbridge.formats.claude_code.records import CONVERSATION, PASSED_OVER, Block, Message, Outcome, Record
+from otelbridge.formats.claude_code.records import PASSED_OVER, Block, Message, Outcome, Record
 from otelbridge.formats.claude_code.responses import Streaming, failed_attempt, provider_of
 from otelbridge.formats.claude_code.turns import Turns
 from otelbridge.formats.loose import as_int, as_object, as_text, content_text
@@ -39,14 +39,15 @@ class ClaudeCodeParser(Parser):
         if record.is_sidechain and not self.agent and record.uuid:
             self._inline.agent_of(record)  # any record can be a link in an agent's chain
         kind = record.type
-        if kind in PASSED_OVER:
+        if kind in ("assistant", "user"):
+            if not isinstance(record.message, Message):
+                raise BadRecord(f"{kind} record with no message")
+        elif kind == "progress":
+            return () if self.agent else self._progress(record)
+        elif kind in PASSED_OVER:
             return ()
-        if kind == "progress":
-            return self._progress(record)
-        if kind not in CONVERSATION and kind not in ("queue-operation", "api-request"):
+        elif kind not in ("system", "attachment", "queue-operation", "api-request"):
             raise BadRecord(f"unknown record type {kind[:40]!r}")
-        if kind in ("assistant", "user") and not isinstance(record.message, Message):
-            raise BadRecord(f"{kind} record with no message")
         if self._fork and not self._fork.is_over:
             return [event for own in self._fork.pass_on(record) for event in self._events(own)]
         return self._events(record)
@@ -56,8 +57,8 @@ class ClaudeCodeParser(Parser):
         return [*(event for record in held for event in self._events(record)), *self._picture_alone()]
 
     def _progress(self, record: Record) -> Iterable[ev.Event]:
-        call = self._calls.get(as_text(record.parent_call_id))  # none in history that was copied
-        inner = agents.relayed(record, self.context.present) if call and not self.agent else None
+        inner = agents.relayed(record, self.context.present)
+        call = inner and self._calls.get(as_text(record.parent_call_id))  # none in history that was copied
         if not (call and inner):
             return ()
         return [*self._inline.started_by(call, inner.agent_id or ""), *self._events(inner)]

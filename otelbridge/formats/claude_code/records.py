@@ -8,7 +8,6 @@ from msgspec import Raw, Struct, field
 
 from otelbridge.formats.loose import Count
 
-CONVERSATION = frozenset(("assistant", "user", "system", "attachment"))
 # Bookkeeping
 PASSED_OVER = frozenset(
     """
