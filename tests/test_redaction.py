@@ -149,7 +149,8 @@ https://chat.test/api/webhooks/123456789012345678/§
 """)
 PREFIXES = (
     "gh|p_ gh|o_ github|_pat_ gl|pat- sk|-proj- sk|-ant-api03- sk|_test_ rk|_live_ xo|xb-1234567890- AI|za "
-    "ya|29. np|m_ py|pi- h|f_ gs|k_ xa|i- dckr|_pat_ hv|s. lin|_api_ nt|n_ sb|p_ ts|key-auth- acme|_live_ |"
+    "ya|29. np|m_ py|pi- h|f_ gs|k_ xa|i- dckr|_pat_ hv|s. lin|_api_ nt|n_ sb|p_ ts|key-auth- "
+    "sha256|~ p8|e- dt0|c01. acme|_live_ |"
 )
 INNOCENT = rows(r"""
 git checkout 9fceb02d0ae598e95dc970b74767f19372d61af8
@@ -242,8 +243,23 @@ def test_a_token_needs_no_context(prefix):
 
 
 @pytest.mark.parametrize(
+    ("prefix", "length", "alphabet"), [("h|f_", 34, string.ascii_letters), ("sk|_live_", 24, BASE62)]
+)
+def test_a_token_that_happens_to_look_like_words(prefix, length, alphabet):
+    for seed in range(1000):
+        assert_exact("./send § now", prefix.replace("|", "") + made_up(length, alphabet, seed))
+
+
+@pytest.mark.parametrize("prefix", ["AB|SK", "bedrock-api|-key-", "gl|c_", "sntry|s_", "fm|2_", "ops|_eyJ"])
+def test_a_token_in_base64_goes_whole(prefix):
+    token = f"{prefix.replace('|', '')}{made_up(30)}/{made_up(20)}+{made_up(9)}/{made_up(40)}=="
+    assert_exact("./send § now", token)
+
+
+@pytest.mark.parametrize(
     "secret",
     [
+        f"A{3}-" + "-".join(made_up(length, string.ascii_uppercase) for length in (6, 11, 5, 5, 5)),
         "AS" + "IA" + made_up(16, string.ascii_uppercase),
         f"ey{'J'}{made_up(20)}.eyJ{made_up(30)}.{made_up(43)}",
         f"S{'G'}.{made_up(22)}.{made_up(43)}",
@@ -251,7 +267,7 @@ def test_a_token_needs_no_context(prefix):
         f"{made_up(32, HEX)}-us{12}",
         f"s{'k'}-{made_up(32, HEX)}",
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_other_shapes(secret):
     assert_exact("first line\n§\nlast line", secret)

@@ -53,7 +53,9 @@ _ABOUT_IT = _words(
 )
 _SWITCHES = _words("no ask with use show prompt skip has is")
 _PUBLIC_TOKENS = _words("max min num eos bos pad unk page next stop")
-_ORDINARY = _words("bypass compass surpass askpass multipass lowpass highpass oldpwd nopasswd")
+_ORDINARY = _words(
+    "bypass compass encompass overpass surpass trespass askpass multipass lowpass highpass oldpwd nopasswd"
+)
 
 
 @lru_cache(maxsize=4096)

@@ -20,16 +20,20 @@ _PREFIXES = r"""
     hv[sbr]\. dp\.(?:pt|st|ct|sa)\. pul- pscale_(?:tkn|pw|oauth)_ sbp_ sb_secret_ sntry[su]_ NR(?:AK|II|AA)-
     xkeysib- xsmtpsib- SG\. re_ tskey- fo1_ fm[12][ar]?_ nf[pcou]_ rnd_ vc[pikar]_ HRKU- ops_ sq[upa]_ sgp_
     ph[xs]_ CCIPAT_ bkua_ AKCp cmVmdGtu AGE-SECRET-KEY-1 ABSK LTAI pat-(?:na|eu)1- CFPAT- napi_ dapi key-
-    aio_ duffel_ shippo_ EZ[AT]K FLWSECK pnu_ rdme_ tfp_ wandb_v1_ e2b_ jina_ fc-
+    aio_ duffel_ shippo_ EZ[AT]K FLWSECK pnu_ rdme_ tfp_ wandb_v1_ e2b_ jina_ fc- p8e- CLOJARS_ dt0[cs]01\.
+    fio-u- s-s4t2(?:ud|af)- tk-us- sm_[aps]at_ sha256~
 """
 _PREFIXED = rf"(?<![A-Za-z0-9_-])(?:{'|'.join(_PREFIXES.split())})([\w+=-]{{16,}}+(?:\.[\w+=-]{{16,}}+)*)"
 _EXACT = r"""(?x)(?<![A-Za-z0-9])(?:
-    (?:AKIA|ASIA|ABIA|ACCA)[A-Z0-9]{16}(?![A-Za-z0-9])
+    (?:AKIA|ASIA|ABIA|ACCA|A3T[A-Z0-9])[A-Z0-9]{16}(?![A-Za-z0-9])
   | (?<![_-])eyJ[\w-]{10,}+\.[\w-]*+\.[\w-]*+(?:\.[\w-]++\.[\w-]++)?
   | (?:IQoJb3JpZ2lu|FwoGZXIvYXdz|LS0tLS1CRUdJTi[A-Za-z0-9]{0,16}(?:UklWQVRF|UFJJVkFU|BSSVZBV))[\w+/=]{20,}+
+  | (?:ABSK|bedrock-api-key-|glc_|sntrys_|ops_ey|fm[12][ar]?_|eyJrIjoi|ZXlKaGJHY2lP)[\w+/=]{60,}+
+  | A3-[A-Z0-9]{6}(?:-[A-Z0-9]{5,11}){4,5} | API-[A-Z0-9]{26,32}\b | [A-Za-z0-9]{6}_[A-Za-z0-9]{29}_mmk
+  | v1\.0-[0-9a-f]{24}-[0-9a-f]{100,}+ | [ps]at\.[\w-]{22}\.[A-Za-z0-9]{24}\.[A-Za-z0-9]{20}
   | SK[0-9a-f]{32}\b | [0-9a-f]{32}-us[0-9]{1,2}\b | pat[A-Za-z0-9]{14}\.[0-9a-f]{64}
   | (?:bot)?[0-9]{8,10}:AA[\w-]{30,40}+ | [MNO][\w-]{23,27}\.[\w-]{6}\.[\w-]{27,40}+
-  | [A-Za-z0-9]{14}\.atlasv1\.[\w=-]{40,}+ | [\w.~-]{3}[78]Q~[\w.~-]{30,36}+
+  | [A-Za-z0-9]{14}\.atlasv1\.[\w=-]{40,}+ | [\w.~-]{3}[0-9]Q~[\w.~-]{30,36}+
   | \$(?:2[aby]\$[0-9]{2}|apr1|[156]|argon2id?)\$[\w./$=,+]{20,}+
 )"""
 # Of no known vendor: a long run of both cases and digits, alone or after a short prefix.
@@ -80,16 +84,23 @@ def _long_words(text: str) -> Iterator[Span]:
 
 def _tokens(text: str) -> Iterator[Span]:
     for start, end in _long_words(text):
-        if not pattern("[0-9]|[A-Z].?[A-Z]").search(text, start, end):
+        if not pattern("[0-9]|[A-Z][a-z_-]*+[A-Z]").search(text, start, end):
             continue
         for found in pattern(_PREFIXED).finditer(text, start, end):
-            parts = pattern("[_.-]").split(found[1][:200])
-            if looks_random(found[1]) or any(looks_random(part, 14) for part in parts):
+            if _is_token_body(found[1][:200]):
                 yield found.span()
         yield from (found.span() for found in pattern(_EXACT).finditer(text, start, end))
         for found in pattern(_UNLABELLED).finditer(text, start, end):
             if _is_unlabelled_key(found[2]) and not pattern(_IDENTIFIER).match(found[0]):
                 yield found.span()
+
+
+def _is_token_body(body: str) -> bool:
+    """By chance a token can have long runs of one case, so any long part in both cases counts too."""
+    parts = pattern("[_.-]").split(body)
+    if looks_random(body) or any(looks_random(part, 14) for part in parts):
+        return True
+    return any(len(part) > 13 and part not in (part.lower(), part.upper()) for part in parts)
 
 
 def _is_unlabelled_key(run: str) -> bool:
