@@ -1,6 +1,6 @@
 """What following sessions costs: the hook, latency, large sessions, idle transcripts and memory.
 
-    python benchmarks/live.py                  all of it, in about three minutes
+    python benchmarks/live.py                  all of it, in about five minutes
     python benchmarks/live.py hook idle        some of it
 
 Everything runs in a temporary home, against a receiver on loopback. For Linux.
@@ -156,14 +156,14 @@ def memory(home, backend):
     (home / ".claude" / "projects").mkdir(parents=True)
     with live.Watch(home, "--stale-after", "0.5") as watch:
         sizes = []
-        for round in range(10):
+        for round in range(50):
             sessions = [Session(home, 100 * round + number, f"project{round}") for number in range(100)]
             backend.requests.clear()
             for session in sessions:
                 session.grow(50, 2000)
             live.wait_for(lambda: spans_in(backend) == 100 * 201, seconds=120)
             sizes.append(resident_mb(watch.process.pid))
-        print("MB after each 100 sessions of 200 spans:", *(f"{size:.0f}" for size in sizes))
+        print("MB after each 500 sessions of 200 spans:", *(f"{size:.0f}" for size in sizes[4::5]))
     with live.Watch(home) as watch:
         session, sizes = Session(home, 10_000), []
         for _ in range(50):

@@ -5,7 +5,7 @@
 
 extensions:
   file_storage:
-    directory: ${env:COLLECTOR_STATE_DIR:-.otelcol}
+    directory: ${env:COLLECTOR_STATE_DIR:-${env:HOME}/.local/state/otelbridge/otelcol}
     create_directory: true
     directory_permissions: "0700"
     fsync: true
