@@ -102,6 +102,8 @@ class Finder:
             for transcript in self._known[key]:
                 self._by_id[transcript.header.id].append(transcript)
                 self._children[transcript.format, transcript.header.parent_id].append(transcript)
+                if sidecar := format_named(transcript.format).sidecar(path):  # no format need try it
+                    self._known.setdefault(key.removesuffix(path.name) + sidecar, [])
         return self._known[key]
 
     def _recognise_unasked(self, path: Path, only: str | None) -> list[Transcript]:

@@ -1,0 +1,55 @@
+"""Where replay's time goes on a folder of Claude Code sessions: python benchmarks/stages.py FOLDER
+
+Each pass goes one stage further than the one before, so a stage's time is the difference. A profiler would
+overstate the many small calls.
+"""
+
+import gc
+import sys
+import time
+from collections import Counter, deque
+from pathlib import Path
+
+from otelbridge.formats.claude_code.parser import ClaudeCodeParser
+from otelbridge.replay import Replayer
+from otelbridge.sources.reading import SessionReader
+from otelbridge.sources.sessions import Finder
+from otelbridge.spans.options import Options
+from otelbridge.spans.prices import load_list_prices
+
+
+def cpu_seconds(work, *arguments):
+    started = time.process_time()
+    deque(work(*arguments) or (), maxlen=0)
+    return time.process_time() - started
+
+
+def records(session):
+    for transcript in session.transcripts:
+        with transcript.path.open("rb", buffering=1 << 18) as lines:
+            deque(map(ClaudeCodeParser.decoder.decode, lines), maxlen=0)
+
+
+def main(folder):
+    gc.set_threshold(100_000)  # as the command does
+    seconds = Counter({"imports and prices": time.process_time() + cpu_seconds(load_list_prices)})
+    finder, options = Finder(), Options()
+    seconds["finding sessions"] = cpu_seconds(finder.add, folder) + cpu_seconds(finder.sessions)
+    passes = {
+        "reading and decoding": records,
+        "records to events": lambda session: SessionReader(session).events(),
+        "events to spans": lambda session: SessionReader(session).spans(options),
+        "spans to protobuf": Replayer(options, {}),
+    }
+    for session in finder.sessions():
+        before = 0
+        for stage, work in passes.items():
+            so_far = cpu_seconds(work, session)
+            seconds[stage] += so_far - before
+            before = so_far
+    for stage, spent in seconds.items():
+        print(f"{stage:22}{spent:7.2f} s{spent / seconds.total():6.0%}")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
