@@ -13,6 +13,7 @@ from otelbridge import events
 from otelbridge.events import Event, Scalar
 from otelbridge.formats.base import BadRecord, Refused, parse_time
 from otelbridge.v1.events_pb2 import SessionEvent
+from otelbridge.words import encodable
 
 VERSION = 1
 
@@ -98,7 +99,7 @@ def _checked(nanoseconds: int) -> int:
 def _encodable(value: Any) -> Any:
     """Protobuf refuses text that holds half a surrogate pair."""
     if isinstance(value, str):
-        return value if value.isascii() else value.encode(errors="replace").decode()
+        return encodable(value)
     if isinstance(value, dict):
         return {_encodable(key): _encodable(item) for key, item in value.items()}
     return [_encodable(item) for item in value] if isinstance(value, list | tuple) else value

@@ -19,6 +19,11 @@ def printable(text: str) -> str:
     )
 
 
+def encodable(text: str) -> str:
+    """Without half surrogate pairs, which protobuf and SQLite refuse."""
+    return text if text.isascii() else text.encode(errors="replace").decode()
+
+
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
 

@@ -3,7 +3,7 @@
 from otelbridge.formats import format_named
 from otelbridge.formats.base import Context
 from otelbridge.formats.reader import Reader
-from otelbridge.sources.reading import find_git_root
+from otelbridge.sources.checkouts import find_git_root
 from otelbridge.sources.sessions import Finder
 from otelbridge.sources.transcripts import chunks_of, read_sidecar
 from otelbridge.spans.assembler import Assembler

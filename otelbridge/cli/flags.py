@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -15,6 +16,8 @@ from otelbridge.places import default_state_dir
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+ALIASES = {"claude": "claude-code", "gemini-cli": "gemini"}  # of agents
+_UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400}
 _SETTINGS = ("config", "endpoint", "protocol", "headers", "output", "content", "trace_per", "prices")
 
 
@@ -25,6 +28,14 @@ def stacked(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
         return command
 
     return decorate
+
+
+def in_seconds(context: click.Context, parameter: click.Parameter, value: str | None) -> float | None:
+    if value is None:
+        return None
+    if not (found := re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?([smhd]?)", value)):
+        raise click.BadParameter("give a time such as 30s, 10m or 2h")
+    return float(found[1]) * _UNITS[found[2]]
 
 
 destination_flags = stacked(
@@ -57,6 +68,12 @@ trace_per_flag = click.option(
     "--trace-per",
     type=click.Choice(["session", "turn"]),
     help="One trace for each session (the default), or for each turn.",
+)
+lenient_flag = click.option(
+    "--lenient", is_flag=True, help="Skip unknown events even where a format forbids it (dsh)."
+)
+retry_refused_flag = click.option(
+    "--retry-refused", is_flag=True, help="Try again what the backend has refused for good."
 )
 state_dir_flag = click.option(
     "--state-dir",

@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from otelbridge.cli.flags import stacked
+from otelbridge.cli.flags import ALIASES, lenient_flag, stacked
 from otelbridge.cli.terminal import complain
 from otelbridge.errors import OtelbridgeError
 from otelbridge.words import counted
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 SAMPLE = Path(__file__).parent.parent / "sample"
 
-_ALIASES = {"claude": "claude-code", "gemini-cli": "gemini"}
+
 _SECONDS = {"m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
 
@@ -62,7 +62,7 @@ input_flags = stacked(
     click.option("--sample", is_flag=True, help="Read the sample session that comes with otelbridge."),
     click.option("--format", metavar="NAME", help="Read only this format. It is otherwise told by content."),
     click.option("--strict", is_flag=True, help="Fail if any record is skipped."),
-    click.option("--lenient", is_flag=True, help="Skip unknown events even where a format forbids it (dsh)."),
+    lenient_flag,
     click.option(
         "--jobs", type=click.IntRange(1), metavar="N", help="Processes to use. Default: one a core."
     ),
@@ -95,7 +95,7 @@ class Inputs:
             raise click.UsageError("Name a transcript or a folder, or try --last, --all or --sample.")
         if self.last and self.everything:
             raise click.UsageError("Choose one of --last and --all.")
-        agents = {format_named(_ALIASES.get(name, name)).name for name in self.agents}
+        agents = {format_named(ALIASES.get(name, name)).name for name in self.agents}
         finder = Finder(self.format and format_named(self.format).name)
         with contextlib.ExitStack() as spools:
             named = {SAMPLE: ""} if self.sample else {}

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 import click
 
 from otelbridge.cli.flags import (
+    ALIASES,
     content_flag,
     destination_flags,
     stacked,
@@ -29,7 +30,6 @@ if TYPE_CHECKING:
     from otelbridge.config import Settings
     from otelbridge.hooks.edits import Edit
 
-_ALIASES = {"claude": "claude-code", "gemini-cli": "gemini"}
 
 _EXAMPLES = """\b
 Examples:
@@ -110,7 +110,7 @@ def _resolved(agent: str, project: bool) -> str:
     from otelbridge.hooks.agents import AGENTS
     from otelbridge.hooks.services import STEPS
 
-    name = _ALIASES.get(agent, agent)
+    name = ALIASES.get(agent, agent)
     if name in AGENTS:
         return name
     if name not in (*STEPS, *format_names()):

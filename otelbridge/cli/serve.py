@@ -12,13 +12,15 @@ import click
 from otelbridge.cli.flags import (
     content_flag,
     destination_flags,
+    in_seconds,
+    lenient_flag,
     output_flag,
     prices_flag,
+    retry_refused_flag,
     trace_per_flag,
     with_settings,
 )
 from otelbridge.cli.terminal import complain, say
-from otelbridge.cli.watch import _seconds
 from otelbridge.places import default_state_dir
 from otelbridge.words import counted
 
@@ -58,20 +60,20 @@ Examples:
 @click.option("--tls-client-ca", type=_FILE, metavar="FILE", help="Demand certificates that this CA signed.")
 @click.option("--allow-unauthenticated", is_flag=True, help="Let anyone send, even beyond loopback.")
 @click.option(
-    "--stale-after", metavar="TIME", callback=_seconds, help="Close a session this quiet. Default: 10m."
+    "--stale-after", metavar="TIME", callback=in_seconds, help="Close a session this quiet. Default: 10m."
 )
 @click.option(
     "--reorder-wait",
     metavar="TIME",
     default="60s",
-    callback=_seconds,
+    callback=in_seconds,
     help="Wait this long for records that are known to be missing. Default: 60s.",
 )
 @click.option(
     "--keep",
     metavar="TIME",
     default="7d",
-    callback=_seconds,
+    callback=in_seconds,
     help="Keep a closed session's raw records this long, in case it resumes. Default: 7d.",
 )
 @click.option(
@@ -96,8 +98,8 @@ Examples:
     help="Sessions in memory; the others wait on disk. Default: 5000.",
 )
 @click.option("--close-on-stop", is_flag=True, help="Close all sessions when stopped, as on a CI runner.")
-@click.option("--retry-refused", is_flag=True, help="Try again what the backend has refused for good.")
-@click.option("--lenient", is_flag=True, help="Skip unknown events even where a format forbids it (dsh).")
+@retry_refused_flag
+@lenient_flag
 @with_settings
 def serve(
     settings: Settings,

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 import signal
 import sys
 import time
@@ -17,8 +16,11 @@ import click
 from otelbridge.cli.flags import (
     content_flag,
     destination_flags,
+    in_seconds,
+    lenient_flag,
     output_flag,
     prices_flag,
+    retry_refused_flag,
     state_dir_flag,
     trace_per_flag,
     with_settings,
@@ -33,7 +35,6 @@ if TYPE_CHECKING:
     from otelbridge.watch.follower import Follower
     from otelbridge.watch.running import Run
 
-_UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400}
 
 _EXAMPLES = """\b
 Examples:
@@ -44,14 +45,6 @@ Examples:
 """
 
 
-def _seconds(context: click.Context, parameter: click.Parameter, value: str | None) -> float | None:
-    if value is None:
-        return None
-    if not (found := re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?([smhd]?)", value)):
-        raise click.BadParameter("give a time such as 30s, 10m or 2h")
-    return float(found[1]) * _UNITS[found[2]]
-
-
 @click.command(epilog=_EXAMPLES)
 @click.argument("paths", nargs=-1, type=click.Path(path_type=Path, readable=False), metavar="[PATH]...")
 @click.option("--from-start", is_flag=True, help="Also send the sessions that were there before.")
@@ -59,12 +52,12 @@ def _seconds(context: click.Context, parameter: click.Parameter, value: str | No
 @click.option(
     "--stale-after",
     metavar="TIME",
-    callback=_seconds,
+    callback=in_seconds,
     help="Close a session that is this quiet. Default: 10m.",
 )
-@click.option("--retry-refused", is_flag=True, help="Try again what the backend has refused for good.")
+@retry_refused_flag
 @click.option("--format", metavar="NAME", help="Follow only this format.")
-@click.option("--lenient", is_flag=True, help="Skip unknown events even where a format forbids it (dsh).")
+@lenient_flag
 @destination_flags
 @output_flag
 @content_flag

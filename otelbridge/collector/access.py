@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from otelbridge.config import read_text
+from otelbridge.delivery.endpoint import authority
 from otelbridge.errors import SettingError
 
 TOKEN_VARIABLE = "OTELBRIDGE_SERVE_TOKEN"
@@ -40,7 +41,7 @@ class Address(NamedTuple):
             return False
 
     def __str__(self) -> str:
-        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+        return authority(self.host, self.port)
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ from otelbridge.digests import digest
 from otelbridge.formats.base import BadRecord
 from otelbridge.formats.reader import MAX_LINE_BYTES
 from otelbridge.spans.span import Attributes
+from otelbridge.words import encodable
 
 Values = dict[str, Any]
 Group = tuple[Values, Iterator[Any]]  # a resource's attributes, and its records, not yet read
@@ -95,7 +96,7 @@ def _record(attributes: Mapping[str, Any], body: Any) -> tuple[str, Record]:
     body = body.removesuffix(b"\n")
     number = _position(attributes, "log.file.record_number")
     offset = _position(attributes, "log.file.record_offset")
-    return path.encode(errors="replace").decode(), Record(Place(number, offset, len(body)), body)
+    return encodable(path), Record(Place(number, offset, len(body)), body)
 
 
 def _position(attributes: Mapping[str, Any], key: str) -> int | None:

@@ -20,6 +20,7 @@ from otelbridge.formats.loose import as_object
 from otelbridge.formats.reader import Reader
 from otelbridge.formats.repair import repair
 from otelbridge.sources.transcripts import recognise_bytes
+from otelbridge.words import encodable
 
 _LONGEST_HEAD = 1024  # lines; detection reads no more
 _LINEAGE_WITHIN = 16  # lines; a file may be known before its first prompt
@@ -269,6 +270,11 @@ def reading_order(file: File) -> tuple[bool, int, int, str]:
 
 
 def _storable(header: Header) -> Header:
-    """Without half surrogate pairs."""
-    texts = {name: getattr(header, name) for name in ("id", "parent_id", "forked_from", "lineage", "cwd")}
-    return replace(header, **{name: text.encode(errors="replace").decode() for name, text in texts.items()})
+    return replace(
+        header,
+        id=encodable(header.id),
+        parent_id=encodable(header.parent_id),
+        forked_from=encodable(header.forked_from),
+        lineage=encodable(header.lineage),
+        cwd=encodable(header.cwd),
+    )

@@ -18,11 +18,11 @@ from otelbridge.collector.metrics import Metrics
 from otelbridge.collector.pipeline import Pipeline
 from otelbridge.collector.placing import Allows
 from otelbridge.collector.session import Surroundings
-from otelbridge.collector.spool import SessionsOutbox, Spool
+from otelbridge.collector.spool import Spool
 from otelbridge.collector.waits import Waits
 from otelbridge.config import Settings
 from otelbridge.delivery.exporter import ONE_ATTEMPT
-from otelbridge.delivery.outbox import OutboxError
+from otelbridge.delivery.outbox import Outbox, OutboxError
 from otelbridge.delivery.sender import Sender
 from otelbridge.errors import OtelbridgeError
 from otelbridge.locks import LockFile
@@ -71,7 +71,7 @@ class Server:
         self._listeners: list[GrpcListener | HttpListener] = []
         with contextlib.ExitStack() as stack:
             _lock(state_dir, stack)
-            self.outbox = stack.enter_context(SessionsOutbox(state_dir, settings.outbox_bytes, report))
+            self.outbox = stack.enter_context(Outbox(state_dir, settings.outbox_bytes, report))
             self._inbox = Inbox(state_dir, limits.inbox_bytes, self._metrics, report)
             stack.callback(self._inbox.database.close)
             self._is_restart = bool(self._inbox.files.where("pending"))

@@ -9,7 +9,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Literal, TypeVar
+from typing import Literal
 
 import msgspec
 from msgspec import Struct
@@ -18,8 +18,9 @@ from otelbridge import events as ev
 from otelbridge.collector.files import EVERY_CHUNK, File, Files, Placing
 from otelbridge.collector.metrics import Metrics
 from otelbridge.collector.placing import reading_order
-from otelbridge.collector.spool import Settled, Spool
+from otelbridge.collector.spool import Spool
 from otelbridge.delivery.encoding import resource_for
+from otelbridge.delivery.outbox import Settled, decoded
 from otelbridge.formats import format_named
 from otelbridge.formats.base import Context, Json, Refused
 from otelbridge.formats.loose import as_object
@@ -29,7 +30,6 @@ from otelbridge.spans.options import Options
 from otelbridge.spans.span import Attributes, Span
 from otelbridge.spans.tree import Rooting
 
-T = TypeVar("T")
 # "paused" closes all but tool calls, and "abandoned" those too.
 Settling = Literal["caught up", "paused", "abandoned"]
 Step = tuple[int, int] | Settling  # or else a file, and the chunk up to which it was read
@@ -91,8 +91,8 @@ class Session:
         if shared.spool.holds(key):
             shared.spool.flush()
         stored = shared.spool.outbox.cursors(steps_of(key))
-        self._roots = _decoded(shared.spool.outbox.cursor(roots_of(key)), _Roots) or _Roots()
-        steps = [step for value in stored.values() for step in _decoded(value, list[Step]) or ()]
+        self._roots = decoded(shared.spool.outbox.cursor(roots_of(key)), _Roots) or _Roots()
+        steps = [step for value in stored.values() for step in decoded(value, list[Step]) or ()]
         self._cursors: dict[str, bytes | None] = {}
         self._entries = len(stored)
         if not steps or isinstance(steps[0], str) or not shared.files.has_chunk(steps[0][1]):
@@ -228,10 +228,3 @@ class Session:
         shared.spool.add(Settled(self.key, self._spans, resource, self._cursors))
         self._spans, self._steps, self._cursors = [], [], {}
         self._entries += 1
-
-
-def _decoded(value: bytes | None, shape: type[T]) -> T | None:
-    try:
-        return msgspec.msgpack.decode(value, type=shape) if value else None
-    except (ValueError, TypeError):
-        return None

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from otelbridge.watch.patience import FOR_A_RESULT, WHILE_WORKING
+
 _CALM, _RETRIES = 2.0, 10.0
-_WHILE_WORKING, _FOR_A_RESULT = 6, 144  # times `stale_after`, as for `watch`
 
 
 @dataclass
@@ -28,11 +29,11 @@ class Waits:
         self.retries_until = now + min(_RETRIES, self.reorder) * is_restart
 
     def stale(self, *, working: bool) -> float:
-        return self.stale_after * (_WHILE_WORKING if working else 1)
+        return self.stale_after * (WHILE_WORKING if working else 1)
 
     @property
     def for_a_result(self) -> float:
-        return self.stale_after * _FOR_A_RESULT
+        return self.stale_after * FOR_A_RESULT
 
     def since(self, time: float, now: float) -> float:
         return now - max(time, self.resumed_at)

@@ -14,7 +14,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from hashlib import blake2b
 from pathlib import Path
 from types import MappingProxyType
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, TypeVar
+
+import msgspec
 
 from otelbridge.delivery.base import Receipt
 from otelbridge.delivery.batch import MAX_BATCH_BYTES, Batch
@@ -22,15 +24,23 @@ from otelbridge.delivery.encoding import Batcher, encode_span
 from otelbridge.delivery.store import OutboxError, OutboxFull, OutboxReplaced, Store
 from otelbridge.spans.span import Span, Value
 
-__all__ = ["Backlog", "Outbox", "OutboxError", "OutboxFull", "OutboxReplaced"]
+__all__ = ["Backlog", "Outbox", "OutboxError", "OutboxFull", "OutboxReplaced", "Settled", "decoded"]
 
 DEFAULT_MAX_BYTES = 256 * 1024 * 1024
 
+T = TypeVar("T")
 Cursors = Mapping[str, bytes | None]  # None removes a cursor
 
 _NO_CURSORS: Cursors = MappingProxyType({})
 _SET_ASIDE_SHARE = 4  # refused batches may fill a quarter, so that they never block the rest
 _MOST_JOINED = 500
+
+
+class Settled(NamedTuple):
+    stream: str
+    spans: Sequence[Span]
+    resource: Mapping[str, Value]
+    cursors: Cursors
 
 
 class Entry(NamedTuple):
@@ -91,19 +101,28 @@ class Outbox:
     def add_spans(
         self,
         stream: str,
-        spans: Iterable[Span],
+        spans: Sequence[Span],
         resource: Mapping[str, Value],
         cursors: Cursors = _NO_CURSORS,
     ) -> int:
         """Like `add`, for those spans that `stream` has not queued before. Returns their number."""
-        key, batcher = _stream_key(stream), Batcher(resource)
+        return self.add_settled([Settled(stream, spans, resource, cursors)])
+
+    def add_settled(self, all_settled: Iterable[Settled]) -> int:
+        """`add_spans` for several streams, in one transaction."""
+        remember = "INSERT OR IGNORE INTO queued VALUES (?, ?)"
+        batches: list[Batch] = []
+        cursors: dict[str, bytes | None] = {}
         with self._store.transaction() as db:
-            remember = "INSERT OR IGNORE INTO queued VALUES (?, ?)"
-            fresh = [span for span in spans if db.execute(remember, (key, span.span_id)).rowcount]
-            self._add(db, [*batcher.add(map(encode_span, fresh)), *batcher.flush()], cursors)
-        if fresh:
+            for settled in all_settled:
+                key, batcher = _stream_key(settled.stream), Batcher(settled.resource)
+                fresh = [span for span in settled.spans if db.execute(remember, (key, span.span_id)).rowcount]
+                batches += *batcher.add(map(encode_span, fresh)), *batcher.flush()
+                cursors.update(settled.cursors)
+            self._add(db, batches, cursors)
+        if batches:
             self.filled.set()
-        return len(fresh)
+        return sum(batch.spans for batch in batches)
 
     def cursor(self, key: str) -> bytes | None:
         with self._store.transaction(writes=False) as db:
@@ -208,6 +227,14 @@ class Outbox:
     def note_problem(self, problem: str) -> None:
         with self._store.transaction() as db:
             db.execute("INSERT OR REPLACE INTO tally VALUES ('problem', ?)", (problem,))
+
+
+def decoded(cursor: bytes | None, shape: type[T]) -> T | None:
+    """None for a damaged one too: without it there is more to read again, and nothing is lost."""
+    try:
+        return msgspec.msgpack.decode(cursor, type=shape) if cursor else None
+    except (ValueError, TypeError):
+        return None
 
 
 def _insert(db: sqlite3.Connection, batches: Iterable[Batch]) -> None:

@@ -31,7 +31,7 @@ class HttpTransport:
     def __init__(self, destination: Destination) -> None:
         self._destination = destination
         self._json = destination.protocol == "http/json"
-        self._url = destination.url + (f"?{destination.query}" if destination.query else "")
+        self._url = destination.whole_url
         self._headers = {
             "user-agent": transport.USER_AGENT,
             "content-type": "application/json" if self._json else "application/x-protobuf",

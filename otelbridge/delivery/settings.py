@@ -44,6 +44,11 @@ class Destination:
     def url(self) -> str:
         return f"{'https' if self.secure else 'http'}://{authority(self.host, self.port)}{self.path}"
 
+    @property
+    def whole_url(self) -> str:
+        """With its query, which may be a credential."""
+        return f"{self.url}?{self.query}" if self.query else self.url
+
     def __str__(self) -> str:
         return f"{self.url} ({self.protocol})"
 

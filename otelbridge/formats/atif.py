@@ -10,7 +10,16 @@ import msgspec
 from otelbridge import events as ev
 from otelbridge.digests import digest
 from otelbridge.formats.base import BadRecord, Context, Format, Header, Json, Parser, Reference, parse_time
-from otelbridge.formats.loose import as_int, as_list, as_object, as_text, content_text, first_text, json_text
+from otelbridge.formats.loose import (
+    as_int,
+    as_list,
+    as_object,
+    as_objects,
+    as_text,
+    content_text,
+    first_text,
+    json_text,
+)
 from otelbridge.formats.usual_tools import usual_call
 
 _SOURCES = "system", "user", "agent"
@@ -38,7 +47,7 @@ class AtifParser(Parser):
         if not isinstance(record.get("steps"), list):
             raise BadRecord("a trajectory with no steps")
         yield from self._trajectory(record, self.agent, "")
-        if odd := [step for step in _objects(record["steps"]) if step.get("source") not in _SOURCES]:
+        if odd := [step for step in as_objects(record["steps"]) if step.get("source") not in _SOURCES]:
             raise BadRecord(f"step {as_int(odd[0].get('step_id'))} has an unknown source")
 
     def _trajectory(self, trajectory: Json, agent: str, parent: str) -> Iterator[ev.Event]:
@@ -53,8 +62,8 @@ class AtifParser(Parser):
         yield ev.SessionDescribed(
             agent=agent, agent_version=as_text(about.get("version")), model=default_model, cwd=cwd
         )
-        embedded = {_id_of(child): child for child in _objects(trajectory.get("subagent_trajectories"))}
-        for step in _objects(trajectory.get("steps")):
+        embedded = {_id_of(child): child for child in as_objects(trajectory.get("subagent_trajectories"))}
+        for step in as_objects(trajectory.get("steps")):
             # Step numbers start again in a continuation, and its outcome may be added later.
             said = [step.get(key) for key in ("step_id", "timestamp", "message", "tool_calls")]
             step_id = digest(json_text(said))
@@ -93,7 +102,7 @@ class AtifParser(Parser):
         self, step: Json, step_id: str, time: int, agent: str, embedded: dict[str, Json]
     ) -> Iterator[ev.Event]:
         calls: dict[str, str] = {}
-        for index, call in enumerate(_objects(step.get("tool_calls"))):
+        for index, call in enumerate(as_objects(step.get("tool_calls"))):
             given = as_text(call.get("tool_call_id"))
             fresh = given and (agent, given) not in self._call_ids
             call_id = calls[given or str(index)] = given if fresh else f"{given}#{step_id[-8:]}.{index}"
@@ -103,12 +112,12 @@ class AtifParser(Parser):
             )
         results: dict[str, list[Json]] = {}
         last_call = next(reversed(calls.values()), "")
-        for result in _objects(as_object(step.get("observation")).get("results")):
+        for result in as_objects(as_object(step.get("observation")).get("results")):
             named = as_text(result.get("source_call_id"))
             # A result that names no call is the screen after them all.
             call_id = calls.get(named, named) or last_call
             results.setdefault(call_id, []).append(result)
-            for reference in _objects(result.get("subagent_trajectory_ref")):
+            for reference in as_objects(result.get("subagent_trajectory_ref")):
                 child_id = _id_of(reference) if _id_of(reference) in embedded else _file_of(reference)
                 yield ev.AgentSpawned(agent=agent, call_id=call_id, child=child_id)
                 if child_id in embedded:
@@ -172,10 +181,6 @@ def _returned(call_id: str, results: list[Json], time: int, agent: str) -> ev.To
     )
 
 
-def _objects(value: object) -> list[Json]:
-    return [item for item in as_list(value) if isinstance(item, dict)]
-
-
 def _id_of(trajectory: Json) -> str:
     return first_text(trajectory, "trajectory_id", "session_id") or digest(json_text(trajectory))[-32:]
 
@@ -185,11 +190,11 @@ def _file_of(reference: Json) -> str:
 
 
 def _references(trajectory: Json) -> Iterator[Reference]:
-    embedded = _objects(trajectory.get("subagent_trajectories"))
+    embedded = as_objects(trajectory.get("subagent_trajectories"))
     inside = {_id_of(child) for child in embedded}
-    for step in _objects(trajectory.get("steps")):
-        for result in _objects(as_object(step.get("observation")).get("results")):
-            for reference in _objects(result.get("subagent_trajectory_ref")):
+    for step in as_objects(trajectory.get("steps")):
+        for result in as_objects(as_object(step.get("observation")).get("results")):
+            for reference in as_objects(result.get("subagent_trajectory_ref")):
                 if _file_of(reference) and _id_of(reference) not in inside:
                     yield Reference("child", _file_of(reference), _file_of(reference))
     for child in embedded:
@@ -203,7 +208,7 @@ def _detect(records: Sequence[Json], path: PurePath) -> Header | None:
     if not as_text(record.get("schema_version")).startswith("ATIF-v1"):
         return None
     created = next(
-        filter(None, (parse_time(step.get("timestamp")) for step in _objects(record.get("steps")))), 0
+        filter(None, (parse_time(step.get("timestamp")) for step in as_objects(record.get("steps")))), 0
     )
     session_id = as_text(record.get("session_id")) or _id_of(record)
     return Header(session_id, created=created, references=tuple(_references(record)))

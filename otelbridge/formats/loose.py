@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from typing import Annotated, Any
 
 import msgspec
@@ -11,6 +12,8 @@ from otelbridge.formats.base import Json
 
 # Bounded, so that sums of these still fit a 64-bit attribute.
 Count = Annotated[int, msgspec.Meta(ge=0, le=10**12)]
+
+UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 _encode_sorted = msgspec.json.Encoder(order="sorted").encode
 
@@ -30,6 +33,10 @@ def as_int(value: object) -> int | None:
 
 def as_list(value: object) -> list[Any]:
     return value if isinstance(value, list) else []
+
+
+def as_objects(value: object) -> list[Json]:
+    return [item for item in as_list(value) if isinstance(item, dict)]
 
 
 def as_object(value: object) -> Json:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from otelbridge.errors import OtelbridgeError
+from otelbridge.formats.loose import as_objects
 from otelbridge.hooks.edits import Edit, current_text
 
 _OURS = re.compile(r"""otelbridge(?:\.exe)?["']? hook\b""")
@@ -120,14 +121,10 @@ def edit_hooks(path: Path, agent: HookedAgent, command: str | None) -> Edit:
 
 def _our_entries(hooks: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any], dict[str, Any]]]:
     for event, groups in hooks.items():
-        for group in _objects(groups):
-            for hook in _objects(group.get("hooks")):
+        for group in as_objects(groups):
+            for hook in as_objects(group.get("hooks")):
                 if isinstance(hook.get("command"), str) and _OURS.search(hook["command"]):
                     yield event, group, hook
-
-
-def _objects(value: object) -> list[dict[str, Any]]:
-    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
 
 
 def _parsed(text: str, path: Path) -> dict[str, Any]:

@@ -42,7 +42,7 @@ def _values(settings: Settings) -> dict[str, Any]:
     values: dict[str, Any] = {}
     if given("endpoint"):
         # The whole URL says all that the variables did, and a login in it has become a header.
-        values["endpoint"] = destination.url + (f"?{destination.query}" if destination.query else "")
+        values["endpoint"] = destination.whole_url
     if given("protocol") or (given("endpoint") and destination.protocol == "grpc"):
         values["protocol"] = destination.protocol
     if destination.headers and (given("headers") or given("endpoint")):

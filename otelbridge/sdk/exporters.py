@@ -33,7 +33,7 @@ def _over_http(to: Destination) -> SpanExporter:
     from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 
     return OTLPSpanExporter(
-        endpoint=f"{to.url}?{to.query}" if to.query else to.url,
+        endpoint=to.whole_url,
         certificate_file=to.certificate,
         client_key_file=to.client_key,
         client_certificate_file=to.client_certificate,

@@ -5,7 +5,6 @@ from __future__ import annotations
 import threading
 from collections import deque
 from collections.abc import Callable
-from importlib import import_module
 
 from otelbridge.sdk.problems import guarded
 from otelbridge.spans.prices import load_list_prices
@@ -48,7 +47,6 @@ class PriceLoader:
 
     def _load(self) -> None:
         guarded(load_list_prices)()
-        guarded(import_module)("otelbridge.sources.reading")  # also slow, and needed at a session's end
         while True:
             with self._lock:
                 if not self._held:

@@ -14,15 +14,16 @@ from opentelemetry import trace
 from opentelemetry.context import Context
 
 from otelbridge import events as ev
-from otelbridge.effects.repository import repository_key
 from otelbridge.sdk import pricing
 from otelbridge.sdk.context import STEP, WITNESS, outer_context
 from otelbridge.sdk.runtime import new_id, process
 from otelbridge.sdk.step import Step, step_in, text_of
 from otelbridge.sdk.witness import MOST_EFFECTS
+from otelbridge.sources.checkouts import find_git_root
 from otelbridge.spans.span import Attributes, Span
 from otelbridge.spans.totals import Totals
 from otelbridge.spans.touches import Touched, add_effects
+from otelbridge.words import encodable
 
 
 class Run:
@@ -189,18 +190,13 @@ class Scope(Step):
         self.close_span(span)
 
     def _describe_session(self, span: Span) -> None:
-        from otelbridge.sources.reading import find_git_root
-
         attributes, lines, cwd = span.attributes, self.run.describe.lines, self.run.cwd
         attributes.update(self.totals.session_attributes())
         attributes["otelbridge.session.phase"] = "active" if self.unfinished else "ended"
         if version := self.facts.get("version"):
             attributes["gen_ai.agent.version"] = lines[version]
         if cwd:
-            key = repository_key(cwd, find_git_root(cwd))
-            attributes["process.working_directory"] = lines[cwd]
-            attributes["otelbridge.repository.key"] = lines[key]
-            attributes["vcs.repository.name"] = lines[key.replace("\\", "/").rstrip("/").rpartition("/")[2]]
+            attributes.update(self.run.describe.folder(cwd, find_git_root(cwd)))
 
 
 def imply(kind: Literal["session", "turn"], context: Context, name: str = "") -> Scope:
@@ -218,10 +214,6 @@ def place(step: Step, context: Context) -> Context:
         context = parent.context
     step.parent, step.run, step.scope = parent, parent.run, parent.scope
     return context
-
-
-def encodable(text: str) -> str:
-    return text if text.isascii() else text.encode(errors="replace").decode()
 
 
 def working_folder() -> str:

@@ -16,7 +16,7 @@ from otelbridge.digests import digest
 from otelbridge.effects.paths import resolve
 from otelbridge.effects.shell import read_command
 from otelbridge.sdk.runtime import MOST_OPEN
-from otelbridge.spans.describe import Describer
+from otelbridge.spans.describe import NEVER_RAN, Describer
 from otelbridge.spans.options import Options
 from otelbridge.spans.span import Span
 from otelbridge.spans.text import CONTENT_LIMIT, clean
@@ -107,7 +107,7 @@ class Storable:
         stored.error_fingerprint = described.get("otelbridge.error.fingerprint", "")
         if not result.error_type and not result.exit_code:
             stored.effects = self._value("", call.effects) + stored.effects
-        if call.command and result.error_type not in ("denied", "invalid"):
+        if call.command and result.error_type not in NEVER_RAN:
             stated = {(e.action, resolved(e, cwd).target) for e in stored.effects}
             code = result.exit_code or (None if result.error_type else 0)
             for effect in read_command(call.command, cwd, code).effects:

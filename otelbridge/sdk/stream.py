@@ -21,7 +21,7 @@ from otelbridge.sdk.runtime import MOST_OPEN, process
 from otelbridge.sdk.scopes import Run
 from otelbridge.sdk.step import error_of, text_of
 from otelbridge.sdk.witness import Witness, as_events
-from otelbridge.sources.reading import find_git_root
+from otelbridge.sources.checkouts import find_git_root
 from otelbridge.spans.assembler import Assembler
 from otelbridge.spans.ids import Ids
 from otelbridge.spans.span import MIN_DURATION, Attributes

@@ -19,12 +19,13 @@ from otelbridge.formats.loose import as_int
 from otelbridge.formats.usual_tools import usual_call
 from otelbridge.sdk.problems import guarded, warn
 from otelbridge.sdk.runtime import new_id, process
-from otelbridge.sdk.scopes import encodable, place, working_folder
+from otelbridge.sdk.scopes import place, working_folder
 from otelbridge.sdk.step import Step, text_of
 from otelbridge.sdk.witness import Witness, as_events
 from otelbridge.spans.span import Attributes, Span
 from otelbridge.spans.totals import Totals
 from otelbridge.spans.touches import FILE_ACTIONS, resolved
+from otelbridge.words import encodable
 
 _ACTIONS = get_args(ev.Action)
 _PROCESSES = (subprocess.CompletedProcess, subprocess.CalledProcessError)

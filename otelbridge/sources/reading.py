@@ -6,15 +6,15 @@ import contextlib
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import cached_property
 from itertools import groupby
-from pathlib import Path
 
 from otelbridge.errors import OtelbridgeError
 from otelbridge.events import Event
 from otelbridge.formats import format_named
 from otelbridge.formats.base import Context, Refused
 from otelbridge.formats.reader import Reader
+from otelbridge.sources.checkouts import find_git_root
 from otelbridge.sources.frames import CutShort
 from otelbridge.sources.opening import Unreadable
 from otelbridge.sources.sessions import Session
@@ -125,16 +125,3 @@ def _is_stale(root: Span, now: int) -> bool:
         phase == "idle" and "otelbridge.session.last_interaction" in root.attributes
     )
     return expects_more and now - root.end > _STALE_AFTER
-
-
-@lru_cache(maxsize=1024)
-def find_git_root(cwd: str) -> str | None:
-    """The nearest folder with `.git`; None if there is none, or the folder is not on this machine."""
-    folder = Path(cwd)
-    try:
-        # A network path from a transcript is never opened.
-        if not folder.is_absolute() or cwd.startswith(("\\\\", "//")) or not folder.is_dir():
-            return None
-        return next((str(parent) for parent in (folder, *folder.parents) if (parent / ".git").exists()), None)
-    except (OSError, ValueError):
-        return None

@@ -15,10 +15,10 @@ from otelbridge.sources.kinship import Identity, Key, Session, group
 from otelbridge.sources.opening import Unreadable
 from otelbridge.sources.transcripts import Transcript, recognise
 
-__all__ = ["Finder", "Session", "files_under"]
+__all__ = ["NEVER_TRANSCRIPTS", "Finder", "Session", "files_under"]
 
 _MAX_DIAGNOSED_BYTES = 50_000_000
-_NEVER_TRANSCRIPTS = frozenset((".git", "node_modules", "__pycache__", ".venv"))
+NEVER_TRANSCRIPTS = frozenset((".git", "node_modules", "__pycache__", ".venv"))
 
 
 def files_under(folder: Path, on_problem: Callable[[str], None]) -> Iterator[Path]:
@@ -26,7 +26,7 @@ def files_under(folder: Path, on_problem: Callable[[str], None]) -> Iterator[Pat
         on_problem(f"{error.filename}: {error.strerror}")
 
     for parent, folders, names in os.walk(folder, onerror=report):
-        folders[:] = sorted(set(folders) - _NEVER_TRANSCRIPTS)
+        folders[:] = sorted(set(folders) - NEVER_TRANSCRIPTS)
         yield from (path for name in sorted(names) if _is_file(path := Path(parent, name)))
 
 

@@ -11,14 +11,15 @@ import msgspec
 
 from otelbridge.digests import digest
 from otelbridge.effects.failures import diagnose, looks_failed
+from otelbridge.effects.repository import repository_key
 from otelbridge.effects.shell import Reading, read_command
 from otelbridge.events import Effect, ModelResponded, ToolCalled, ToolReturned
 from otelbridge.spans.options import Options
-from otelbridge.spans.span import Span
+from otelbridge.spans.span import Attributes, Span
 from otelbridge.spans.text import CONTENT_LIMIT, LINE_LIMIT, NAME_LIMIT, Cleaned, clean
 from otelbridge.spans.touches import Touched, add_effects, resolved
 
-_NEVER_RAN = ("denied", "invalid")
+NEVER_RAN = ("denied", "invalid")
 _CHARACTERS_PER_TOKEN = 4
 
 
@@ -30,6 +31,15 @@ class Describer:
         self.shows_content = options.content == "full"
         self._redactor = options.redactor
         self._prices = options.prices
+
+    def folder(self, cwd: str, git_root: str | None) -> Attributes:
+        """Where a session worked."""
+        key, lines = repository_key(cwd, git_root), self.lines
+        return {
+            "process.working_directory": lines[cwd],
+            "otelbridge.repository.key": lines[key],
+            "vcs.repository.name": lines[key.replace("\\", "/").rstrip("/").rpartition("/")[2]],
+        }
 
     def agent(self, span: Span, name: str, prompt: str = "") -> None:
         """A turn, a wakeup or a sub-agent."""
@@ -121,7 +131,7 @@ class Describer:
             stated = call.effects + result.effects if succeeded else result.effects
             if stated:
                 touches += _recorded(stated, call.cwd, span.end)
-        if reading and not (result and result.error_type in _NEVER_RAN):
+        if reading and not (result and result.error_type in NEVER_RAN):
             touches += _inferred(reading.effects, touches, span.end)
             if reading.incomplete or result is None:
                 attributes["otelbridge.effects.incomplete"] = True
@@ -186,7 +196,7 @@ class Describer:
             attributes["otelbridge.background.id"] = self.names[result.background_id]
         if result.error_type or result.exit_code:
             # A denial's text is the person's own words, not a command's output.
-            ran = result.error_type not in _NEVER_RAN and (reading is not None or bool(result.exit_code))
+            ran = result.error_type not in NEVER_RAN and (reading is not None or bool(result.exit_code))
             self.failure(span, result.error_type or "nonzero_exit", output, of_command=ran)
             inferred = result.error_type == "failed_output"  # by whoever wrote the event, and kept no output
             attributes["otelbridge.error.evidence"] = "inferred" if inferred else "recorded"

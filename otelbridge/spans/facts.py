@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from otelbridge.effects.repository import repository_key
 from otelbridge.events import Phase, Scalar, SessionDescribed
 from otelbridge.spans.describe import Describer
 from otelbridge.spans.span import Attributes
@@ -37,12 +36,8 @@ class Facts:
                 self.attributes[names[key]] = lines[value] if isinstance(value, str) else value
 
     def for_root(self, fallback_cwd: str) -> Attributes:
-        cwd, lines = self._first_cwd or fallback_cwd, self._describe.lines
+        cwd = self._first_cwd or fallback_cwd
         if not cwd:
             return self.attributes
-        key = repository_key(cwd, self._find_git_root(cwd) if self._find_git_root else None)
-        return self.attributes | {
-            "process.working_directory": lines[cwd],
-            "otelbridge.repository.key": lines[key],
-            "vcs.repository.name": lines[key.replace("\\", "/").rstrip("/").rpartition("/")[2]],
-        }
+        git_root = self._find_git_root(cwd) if self._find_git_root else None
+        return self.attributes | self._describe.folder(cwd, git_root)

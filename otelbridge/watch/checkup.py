@@ -27,8 +27,7 @@ from otelbridge.sources.homes import agent_folders
 from otelbridge.sources.reading import SessionReader
 from otelbridge.sources.sessions import Finder, Session
 from otelbridge.watch.ledger import Unfinished, read_all
-from otelbridge.watch.patience import Patience
-from otelbridge.watch.tail import stamp_of
+from otelbridge.watch.patience import Patience, changed_at
 from otelbridge.words import counted, duration
 
 _RECENT_SECONDS, _MOST_READ = 86_400, 20  # the sessions that are read to learn their state
@@ -129,13 +128,13 @@ def _sessions(settings: Settings) -> Iterator[Finding]:
         finder = Finder(name)
         for place in places:
             finder.add(place)
-        sessions = sorted(finder.sessions(), key=_changed_at, reverse=True)
+        sessions = sorted(finder.sessions(), key=changed_at, reverse=True)
         allowed = list(filter(settings.projects.allows, sessions))
         left_out = f", {len(sessions) - len(allowed):,} left out" if len(allowed) < len(sessions) else ""
         where = str(places[0]) + (f" and {counted(len(places) - 1, 'more place')}" if places[1:] else "")
         yield Finding(name, f"{counted(len(sessions), 'session')}{left_out}, in {where}")
         for session in allowed[:_MOST_READ]:
-            if time.time() - _changed_at(session) < _RECENT_SECONDS:
+            if time.time() - changed_at(session) < _RECENT_SECONDS:
                 yield from _guarded(lambda session=session: _state_of(session, settings))  # type: ignore[misc]
         for problem in [problem for problem in finder.problems if not problem.startswith(_own(places))][:5]:
             yield Finding("", problem, "check its owner and permissions")
@@ -144,10 +143,6 @@ def _sessions(settings: Settings) -> Iterator[Finding]:
 def _own(places: list[Path]) -> tuple[str, ...]:
     """An agent's folder may well be empty."""
     return tuple(f"{place}: no" for place in places)
-
-
-def _changed_at(session: Session) -> float:
-    return max((*stamp_of(str(transcript.path)), 0)[0] for transcript in session.transcripts) / 1e9
 
 
 def _state_of(session: Session, settings: Settings) -> Iterator[Finding]:

@@ -14,11 +14,11 @@ import threading
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator
 
+from otelbridge.sources.sessions import NEVER_TRANSCRIPTS
 from otelbridge.watch.ledger import Stamp
 from otelbridge.watch.tail import stamp_of
 
 _QUICKEST = 0.2
-_NEVER_TRANSCRIPTS = frozenset((".git", "node_modules", "__pycache__", ".venv"))
 _DATABASE_LOGS = ("-wal", "-journal")
 
 
@@ -81,7 +81,7 @@ class Files:
             while not self._notices.empty():
                 notices |= self._notices.get()
             for path in notices:
-                if path.startswith(self._folders) and _NEVER_TRANSCRIPTS.isdisjoint(path.split(os.sep)):  # noqa: PTH206
+                if path.startswith(self._folders) and NEVER_TRANSCRIPTS.isdisjoint(path.split(os.sep)):  # noqa: PTH206
                     self._look_at(self._under(path) if os.path.isdir(path) else [path])  # noqa: PTH112
         self._polls.run(lambda: self._look_at(self._with_logs(busy)))
         self._searches.run(self._search)
@@ -121,7 +121,7 @@ class Files:
                     for entry in entries:
                         if not entry.is_dir(follow_symlinks=False):
                             yield entry.path
-                        elif entry.name not in _NEVER_TRANSCRIPTS:
+                        elif entry.name not in NEVER_TRANSCRIPTS:
                             folders.append(entry.path)
             except FileNotFoundError:
                 continue

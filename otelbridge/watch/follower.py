@@ -15,7 +15,8 @@ from otelbridge.events import SessionEnded
 from otelbridge.formats import format_named
 from otelbridge.formats.base import Context, Refused
 from otelbridge.formats.reader import Reader
-from otelbridge.sources.reading import SessionReader, find_git_root
+from otelbridge.sources.checkouts import find_git_root
+from otelbridge.sources.reading import SessionReader
 from otelbridge.sources.sessions import Session
 from otelbridge.sources.transcripts import Transcript, read_sidecar, recognise
 from otelbridge.spans.assembler import Assembler

@@ -6,7 +6,6 @@ the same spans as before, and the outbox drops those that it has already queued.
 
 from __future__ import annotations
 
-import contextlib
 import os
 import time
 from collections.abc import Callable, Iterable, Mapping
@@ -16,7 +15,7 @@ from typing import Literal, TypeVar
 import msgspec
 from msgspec import Struct
 
-from otelbridge.delivery.outbox import Cursors, Outbox, OutboxError, OutboxReplaced
+from otelbridge.delivery.outbox import Cursors, Outbox, OutboxError, OutboxReplaced, decoded
 from otelbridge.spans.span import Span, Value
 from otelbridge.spans.tree import Rooting
 
@@ -84,8 +83,7 @@ class Ledger:
                 self._wait(error)
 
     def read(self, kind: str, name: str, shape: type[T]) -> T | None:
-        value = self._outbox.cursor(key(kind, name))
-        return next(iter(_decoded({name: value}, shape).values()), None) if value else None
+        return decoded(self._outbox.cursor(key(kind, name)), shape)
 
     def read_all(self, kind: str, shape: type[T]) -> dict[str, T]:
         return read_all(self._outbox, kind, shape)
@@ -125,16 +123,8 @@ def encode(value: object) -> bytes:
 
 def read_all(outbox: Outbox, kind: str, shape: type[T]) -> dict[str, T]:
     prefix = key(kind, "")
-    return _decoded({name[len(prefix) :]: value for name, value in outbox.cursors(prefix).items()}, shape)
-
-
-def _decoded(values: Mapping[str, bytes], shape: type[T]) -> dict[str, T]:
-    """Without a damaged cursor there is more to read again, and nothing is lost."""
-    found = {}
-    for name, value in values.items():
-        with contextlib.suppress(ValueError, TypeError):
-            found[name] = msgspec.msgpack.decode(value, type=shape)
-    return found
+    found = {name[len(prefix) :]: decoded(value, shape) for name, value in outbox.cursors(prefix).items()}
+    return {name: value for name, value in found.items() if value is not None}
 
 
 def _gone(paths: Iterable[str]) -> bool:

@@ -13,9 +13,13 @@ if TYPE_CHECKING:
     from otelbridge.watch.follower import Follower
     from otelbridge.watch.ledger import Settling
 
-_WHILE_WORKING, _FOR_A_RESULT = 6, 144  # times `stale_after`: by default an hour and a day
+WHILE_WORKING, FOR_A_RESULT = 6, 144  # times `stale_after`: by default an hour and a day
 _LAST_WORDS = 0.5  # an agent may write on for a moment after it has said that it ends
 _MOVED_WITHIN = 2.0  # a file that was only moved has turned up by then
+
+
+def changed_at(session: Session) -> float:
+    return max((*stamp_of(str(transcript.path)), 0)[0] for transcript in session.transcripts) / 1e9
 
 
 class Patience(NamedTuple):
@@ -23,14 +27,13 @@ class Patience(NamedTuple):
     once: bool = False  # nobody will be there to close a session later
 
     def limit(self, *, working: bool) -> float:
-        return self.stale_after * (_WHILE_WORKING if working else 1)
+        return self.stale_after * (WHILE_WORKING if working else 1)
 
     def for_a_parent(self, session: Session) -> float:
         """How long sub-agents without a main file wait for one, which may show that they are copies."""
         if self.once or not session.transcripts[0].header.parent_id:
             return 0.0
-        changed = max((*stamp_of(str(transcript.path)), 0)[0] for transcript in session.transcripts) / 1e9
-        return min(max(changed + self.stale_after - time.time(), 0.0), self.stale_after)
+        return min(max(changed_at(session) + self.stale_after - time.time(), 0.0), self.stale_after)
 
     def settling(self, follower: Follower, ended_at: float) -> Settling:
         """`ended_at` is when a hook said that the session ended, or 0."""
@@ -43,7 +46,7 @@ class Patience(NamedTuple):
         quiet = now - (min(follower.active_at, follower.latest / 1e9) if self.once else follower.active_at)
         if ended_at or (quiet < self.stale_after and not self.once):
             return "caught up"
-        if quiet >= self.stale_after * _FOR_A_RESULT:
+        if quiet >= self.stale_after * FOR_A_RESULT:
             return "abandoned"
         working = assembler.is_working
         is_stale = quiet >= self.limit(working=working) or (self.once and not working)

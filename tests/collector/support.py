@@ -18,11 +18,12 @@ from otelbridge.collector.metrics import Metrics
 from otelbridge.collector.pipeline import Pipeline
 from otelbridge.collector.server import project_rules
 from otelbridge.collector.session import Surroundings
-from otelbridge.collector.spool import SessionsOutbox, Spool
+from otelbridge.collector.spool import Spool
 from otelbridge.collector.waits import Waits
 from otelbridge.config import Settings
 from otelbridge.delivery.base import Receipt
 from otelbridge.delivery.encoding import Batcher, encode_span
+from otelbridge.delivery.outbox import Outbox
 from tests.receivers import spans_of
 from tests.support import replay
 
@@ -121,7 +122,7 @@ class Rig:
 
     def _start(self):
         report, options = self.said.append, self.settings.options
-        self.outbox = SessionsOutbox(self.folder, self.settings.outbox_bytes, report)
+        self.outbox = Outbox(self.folder, self.settings.outbox_bytes, report)
         self.inbox = Inbox(self.folder, self._limits[0], self.metrics, report)
         self.intake = Intake(self.inbox, options.redactor, self.metrics, report, lambda: self.now)
         resource = dict(self.settings.resource)

@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 import glob
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import PurePath
 
 from otelbridge.formats.base import HEAD_SIZES, Format, Header, Json, parse_time
 from otelbridge.formats.claude_code.parser import NAME, ClaudeCodeParser
-from otelbridge.formats.loose import as_object, as_text
-
-_UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+from otelbridge.formats.loose import UUID, as_object, as_text
 
 
 def _detect(records: Sequence[Json], path: PurePath) -> Header | None:
@@ -61,7 +58,7 @@ def _session_id(stamps: Counter[str], name: str) -> str:
     """Records may carry an earlier session's id, so the one in the name wins."""
     if name in stamps:
         return name
-    named = _UUID.match(name)
+    named = UUID.match(name)
     return named[0] if named else stamps.most_common(1)[0][0]
 
 

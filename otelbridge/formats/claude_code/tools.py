@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from otelbridge.digests import digest
+from otelbridge.digests import digest, digest_if_text
 from otelbridge.effects.network import connection_of
 from otelbridge.events import Action, BackgroundEnded, Effect, ToolCalled, ToolReturned, Touch
 from otelbridge.formats.base import Json
@@ -57,9 +57,7 @@ def called(block: Block, time: int, agent: str, cwd: str) -> ToolCalled:
     elif touch in _FILE_ACTIONS:
         if path := first_text(arguments, "file_path", "notebook_path"):
             content = arguments.get("content")
-            call.effects = (
-                Effect(_FILE_ACTIONS[touch], path, digest(content) if isinstance(content, str) else ""),
-            )
+            call.effects = (Effect(_FILE_ACTIONS[touch], path, digest_if_text(content)),)
     elif name == "Skill":
         call.skill = first_text(arguments, "skill", "command")
     elif name == "WebFetch":

@@ -10,10 +10,9 @@ from otelbridge.formats.base import Format, Header, Json, parse_time
 from otelbridge.formats.codex.history import minted_at
 from otelbridge.formats.codex.parser import CodexParser
 from otelbridge.formats.codex.records import ENVELOPES
-from otelbridge.formats.loose import as_object, as_text, first_text
+from otelbridge.formats.loose import UUID, as_object, as_text, first_text
 
-_UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
-_NAME = re.compile(rf"rollout-.*?({_UUID})")
+_NAME = re.compile(rf"rollout-.*?({UUID.pattern})")
 _DAY_FOLDER = re.compile(r"(\d{4})/(\d\d)/(\d\d)$")
 
 
@@ -62,7 +61,7 @@ def _relatives(path: PurePath, header: Header) -> Iterator[str]:
     yield from (f"../{later:02}/rollout-*" for later in range(day + 1, 32))
     yield from (f"../../{later:02}/*/rollout-*" for later in range(month + 1, 13))
     yield f"../../../{year + 1}/*/*/rollout-*"
-    if re.fullmatch(_UUID, header.forked_from):
+    if UUID.fullmatch(header.forked_from):
         yield f"../../../*/*/*/rollout-*{header.forked_from}*"
 
 

@@ -7,7 +7,7 @@ import shlex
 from dataclasses import dataclass
 from typing import Any
 
-from otelbridge.digests import digest
+from otelbridge.digests import digest_if_text
 from otelbridge.effects.network import connection_of
 from otelbridge.effects.patches import patch_effects
 from otelbridge.events import (
@@ -298,7 +298,5 @@ def _changes(changes: Any) -> tuple[Effect, ...]:
             effects.append(Effect("deleted", path))
         if change.get("type") != "delete":
             whole = change.get("content") if change.get("type") == "add" else None
-            effects.append(
-                Effect("written", moved_to or path, digest(whole) if isinstance(whole, str) else "")
-            )
+            effects.append(Effect("written", moved_to or path, digest_if_text(whole)))
     return tuple(effects)

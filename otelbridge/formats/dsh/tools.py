@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from otelbridge.digests import digest
+from otelbridge.digests import digest_if_text
 from otelbridge.effects.network import connection_of
 from otelbridge.events import (
     AgentSpawned,
@@ -204,7 +204,7 @@ def _describe(call: ToolCalled, arguments: Json) -> None:
         call.touch, call.effects = "read", (Effect("read", path),) if path else ()
     elif name in ("write", "edit", "str_replace_editor"):
         whole = arguments.get("content", arguments.get("file_text"))
-        written = Effect("written", path, digest(whole) if isinstance(whole, str) else "")
+        written = Effect("written", path, digest_if_text(whole))
         call.touch, call.effects = "edit", (written,) if path else ()
     elif name in ("glob", "grep", "web_search"):
         call.touch = "search"

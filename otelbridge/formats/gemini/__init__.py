@@ -11,16 +11,15 @@ from otelbridge.formats.base import Format, Header, Json, parse_time
 from otelbridge.formats.gemini.folders import working_folder
 from otelbridge.formats.gemini.parser import NAME, GeminiParser
 from otelbridge.formats.gemini.prompts import prompt_in
-from otelbridge.formats.loose import as_list, as_object, first_text
+from otelbridge.formats.loose import UUID, as_list, as_object, first_text
 
-_UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _IMPORTED = re.compile(r"session-\d{13}-")
 
 
 def _detect(records: Sequence[Json], path: PurePath) -> Header | None:
     first = next((it for it in records if first_text(it, "sessionId") and "projectHash" in it), {})
     messages = [as_object(message) for message in as_list(first.get("messages"))] or records
-    in_parents_folder = path.parent.parent.name == "chats" and _UUID.fullmatch(path.parent.name)
+    in_parents_folder = path.parent.parent.name == "chats" and UUID.fullmatch(path.parent.name)
     if not first:  # its first line is lost
         response = next((it for it in messages if it.get("type") == "gemini" and first_text(it, "id")), {})
         if "content" not in response:
@@ -33,7 +32,7 @@ def _detect(records: Sequence[Json], path: PurePath) -> Header | None:
     if first.get("kind") == "subagent" or (in_parents_folder and not first.get("kind")):
         if path.name.startswith("session-"):  # filed beside its parent, under the parent's id
             return Header(f"{session}/{created}", session, created=created, cwd=cwd)
-        if path.parent.parent.name == "chats" or _UUID.fullmatch(path.parent.name):
+        if path.parent.parent.name == "chats" or UUID.fullmatch(path.parent.name):
             return Header(session, path.parent.name, created=created, cwd=cwd)
     prompts = (it for it in messages if it.get("type") == "user" and prompt_in(it.get("content")) is not None)
     return Header(session, lineage=first_text(next(prompts, {}), "id"), created=created, cwd=cwd)

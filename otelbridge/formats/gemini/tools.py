@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from otelbridge.digests import digest
+from otelbridge.digests import digest, digest_if_text
 from otelbridge.effects.network import connection_of
 from otelbridge.events import AgentEnded, AgentSpawned, Effect, Event, ToolCalled, ToolReturned, Touch
 from otelbridge.formats.base import Json
@@ -122,7 +122,7 @@ def _effects(name: str, arguments: Json, output: str, display: Display) -> Itera
         yield Effect("read", path, digest(output) if is_whole else "")
     elif name in ("write_file", "replace") and path:
         content = arguments.get("content") if display.new_content is None else display.new_content
-        mark = digest(content) if isinstance(content, str) else ""
+        mark = digest_if_text(content)
         yield Effect("written", as_text(display.file_path) or path, mark)
     elif name == "read_many_files":
         yield from (Effect("read", file) for file in as_list(display.files) if as_text(file))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from otelbridge.digests import digest
+from otelbridge.digests import digest_if_text
 from otelbridge.effects.network import connection_of
 from otelbridge.effects.patches import patch_effects
 from otelbridge.events import AgentEnded, AgentSpawned, Effect, Event, ToolCalled, ToolReturned, Touch
@@ -94,7 +94,7 @@ def _effects(name: str, touch: Touch, arguments: Json, output: str) -> Iterator[
         yield from patch_effects(as_text(arguments.get("patchText")))
     elif touch == "edit" and path:
         content = arguments.get("content")
-        yield Effect("written", path, digest(content) if isinstance(content, str) else "")
+        yield Effect("written", path, digest_if_text(content))
     elif touch == "read" and path and not _LISTING.match(output):
         yield Effect("read", path)
     elif name == "webfetch" and (host := connection_of(as_text(arguments.get("url")))):

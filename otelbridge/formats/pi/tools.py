@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from otelbridge.digests import digest
+from otelbridge.digests import digest, digest_if_text
 from otelbridge.effects.network import connection_of
 from otelbridge.effects.patches import patch_effects
 from otelbridge.events import AgentSpawned, Effect, Event, ToolCalled, ToolReturned, Touch
@@ -155,7 +155,7 @@ def _effects(name: str, arguments: Json, details: Json, text: str) -> list[Effec
         )
     if name == "write":
         whole = arguments.get("content")
-        return [Effect("written", path, digest(whole) if isinstance(whole, str) else "")] if path else []
+        return [Effect("written", path, digest_if_text(whole))] if path else []
     if name not in ("edit", "apply_patch"):
         return []
     files = [as_object(it) for it in as_list(details.get("perFileResults"))] or [{"path": path} | details]

@@ -8,7 +8,7 @@ from otelbridge.effects.shell.call import Call
 from otelbridge.effects.shell.program import Kind, Program, table
 from otelbridge.effects.shell.programs.clients import connect_to_urls
 from otelbridge.effects.shell.programs.servers import listen_if_serving
-from otelbridge.effects.shell.programs.wrappers import run_operands, run_package, wrapper
+from otelbridge.effects.shell.programs.wrappers import NPX, run_operands, run_package, wrapper
 
 
 def _compile(call: Call) -> None:
@@ -77,7 +77,7 @@ _UV_RUN = Program(
 )
 _NODE_PACKAGES = table(
     {
-        "exec x dlx": wrapper("-p --package -c --call -w --workspace", run_package),
+        "exec x dlx": NPX,
         "run run-script": Program(rule=_package_script),
         "install i add ci publish": Program(rule=connect_to_urls, connects="--registry"),
     }

@@ -6,7 +6,7 @@ import re
 
 from otelbridge.effects.shell.call import Call, base_name
 from otelbridge.effects.shell.program import CHANGES, Kind, Program
-from otelbridge.effects.shell.programs.files import is_folder
+from otelbridge.effects.shell.programs.files import is_folder, landing
 from otelbridge.effects.shell.scope import join
 from otelbridge.effects.shell.syntax import UNKNOWN
 
@@ -169,8 +169,7 @@ def _cloud_copy(call: Call) -> None:
         if len(paths) == 2 and "://" not in paths[0]:
             call.touch_files("read", paths[:1])
         elif len(paths) == 2 and "://" not in paths[1]:
-            into = is_folder(call, paths[1], paths[:1])
-            call.touch_files("written", [f"{paths[1]}/{base_name(paths[0])}" if into else paths[1]])
+            call.touch_files("written", [landing(call, *paths)])
 
 
 _SSH = Program(

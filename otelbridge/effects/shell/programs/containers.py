@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 
-from otelbridge.effects.shell.call import Call, base_name
+from otelbridge.effects.shell.call import Call
 from otelbridge.effects.shell.program import LOOKS, Program, table
-from otelbridge.effects.shell.programs.files import is_folder
+from otelbridge.effects.shell.programs.files import landing
 
 _RUN_VALUES = (
     "-p --publish -e --env -v --volume --name -w --workdir -u --user --network --net --entrypoint --mount "
@@ -38,9 +38,7 @@ def _copy(call: Call) -> None:
     if ":" not in source[2:]:
         call.touch_files("read", [source])
     elif ":" not in destination[2:]:
-        inner = source.partition(":")[2]
-        into = is_folder(call, destination, [inner])
-        call.write(f"{destination}/{base_name(inner)}" if into else destination)
+        call.write(landing(call, source.partition(":")[2], destination))
 
 
 def _port_forward(call: Call) -> None:

@@ -26,6 +26,11 @@ def is_folder(call: Call, destination: str, sources: list[str]) -> bool:
     return any(map(looks_like_file, sources)) and _USUAL_FOLDER.fullmatch(name) is not None
 
 
+def landing(call: Call, source: str, destination: str) -> str:
+    """Where a copy of one source ends up."""
+    return f"{destination}/{base_name(source)}" if is_folder(call, destination, [source]) else destination
+
+
 def _transfers(call: Call) -> list[tuple[str, str]]:
     """Each source of `cp` and its like, with where it ends up."""
     if folder := call.value("-t", "--target-directory"):

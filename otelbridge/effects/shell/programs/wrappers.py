@@ -110,6 +110,8 @@ def _runner(values: str = "") -> Program:
     return Program(subcommands=table({"run exec": wrapper(values)}))
 
 
+NPX = wrapper("-p --package -c --call -w --workspace", run_package)
+
 ROWS = {
     "sudo doas": wrapper("-u -g -h -p -C -r -t -T -U --user --group --prompt", enters="-D --chdir"),
     "env cross-env": wrapper("-u --unset -S", enters="-C --chdir"),
@@ -139,7 +141,7 @@ ROWS = {
     "bash sh zsh dash ksh ash fish": wrapper("-o -O --rcfile", _shell),
     "su": Program(Kind.WRAPS, _script_option, "-c --command -s"),
     "powershell pwsh": Program(Kind.WRAPS, _script_option, "-c -Command -ExecutionPolicy", clusters=False),
-    "npx bunx pnpx": wrapper("-p --package -c --call -w --workspace", run_package),
+    "npx bunx pnpx": NPX,
     "uvx": wrapper("--from --with -p --python --index --index-url", run_package),
     "poetry pipenv pdm hatch rye pixi bundle rbenv pyenv": _runner("-e --environment"),
     "conda mamba micromamba": _runner("-n --name -p --prefix"),
