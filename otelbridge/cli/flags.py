@@ -17,7 +17,7 @@ from otelbridge.places import default_state_dir
 F = TypeVar("F", bound=Callable[..., Any])
 
 ALIASES = {"claude": "claude-code", "gemini-cli": "gemini"}  # of agents
-_UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400}
+SECONDS_IN = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 _SETTINGS = ("config", "endpoint", "protocol", "headers", "output", "content", "trace_per", "prices")
 
 
@@ -35,7 +35,7 @@ def in_seconds(context: click.Context, parameter: click.Parameter, value: str | 
         return None
     if not (found := re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?([smhd]?)", value)):
         raise click.BadParameter("give a time such as 30s, 10m or 2h")
-    return float(found[1]) * _UNITS[found[2]]
+    return float(found[1]) * SECONDS_IN[found[2]]
 
 
 destination_flags = stacked(

@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from otelbridge.cli.flags import ALIASES, lenient_flag, stacked
+from otelbridge.cli.flags import ALIASES, SECONDS_IN, lenient_flag, stacked
 from otelbridge.cli.terminal import complain
 from otelbridge.errors import OtelbridgeError
 from otelbridge.words import counted
@@ -31,14 +31,11 @@ if TYPE_CHECKING:
 SAMPLE = Path(__file__).parent.parent / "sample"
 
 
-_SECONDS = {"m": 60, "h": 3600, "d": 86_400, "w": 604_800}
-
-
 def _moment(context: click.Context, parameter: click.Parameter, value: str | None) -> int:
     if value is None:
         return 0
     if ago := re.fullmatch(r"(\d{1,6}) ?([mhdw])", value):
-        return max(time.time_ns() - int(ago[1]) * _SECONDS[ago[2]] * 10**9, 1)
+        return max(time.time_ns() - int(ago[1]) * SECONDS_IN[ago[2]] * 10**9, 1)
     try:
         return max(int(datetime.fromisoformat(value).timestamp()) * 10**9, 1)
     except (ValueError, OverflowError, OSError):

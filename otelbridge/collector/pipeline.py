@@ -115,9 +115,9 @@ class Pipeline:
             return None
         if state.done is None:
             return "caught up"
-        if quiet >= waits.for_a_result:
+        if quiet >= waits.patience.for_a_result:
             return "abandoned"
-        is_stale = quiet >= waits.stale(working=state.is_working)
+        is_stale = quiet >= waits.patience.limit(working=state.is_working)
         return "paused" if is_stale and state.done == "caught up" else None
 
     def _settle(self, key: str, how: Settling, now: float, *, hurried: bool = False) -> None:

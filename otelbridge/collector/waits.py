@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from otelbridge.watch.patience import FOR_A_RESULT, WHILE_WORKING
+from otelbridge.watch.patience import Patience
 
 _CALM, _RETRIES = 2.0, 10.0
 
@@ -28,12 +28,9 @@ class Waits:
         self.resumed_at = now
         self.retries_until = now + min(_RETRIES, self.reorder) * is_restart
 
-    def stale(self, *, working: bool) -> float:
-        return self.stale_after * (WHILE_WORKING if working else 1)
-
     @property
-    def for_a_result(self) -> float:
-        return self.stale_after * FOR_A_RESULT
+    def patience(self) -> Patience:
+        return Patience(self.stale_after)
 
     def since(self, time: float, now: float) -> float:
         return now - max(time, self.resumed_at)

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from otelbridge.watch.follower import Follower
     from otelbridge.watch.ledger import Settling
 
-WHILE_WORKING, FOR_A_RESULT = 6, 144  # times `stale_after`: by default an hour and a day
+_WHILE_WORKING, _FOR_A_RESULT = 6, 144  # times `stale_after`: by default an hour and a day
 _LAST_WORDS = 0.5  # an agent may write on for a moment after it has said that it ends
 _MOVED_WITHIN = 2.0  # a file that was only moved has turned up by then
 
@@ -27,7 +27,11 @@ class Patience(NamedTuple):
     once: bool = False  # nobody will be there to close a session later
 
     def limit(self, *, working: bool) -> float:
-        return self.stale_after * (WHILE_WORKING if working else 1)
+        return self.stale_after * (_WHILE_WORKING if working else 1)
+
+    @property
+    def for_a_result(self) -> float:
+        return self.stale_after * _FOR_A_RESULT
 
     def for_a_parent(self, session: Session) -> float:
         """How long sub-agents without a main file wait for one, which may show that they are copies."""
@@ -46,7 +50,7 @@ class Patience(NamedTuple):
         quiet = now - (min(follower.active_at, follower.latest / 1e9) if self.once else follower.active_at)
         if ended_at or (quiet < self.stale_after and not self.once):
             return "caught up"
-        if quiet >= self.stale_after * FOR_A_RESULT:
+        if quiet >= self.for_a_result:
             return "abandoned"
         working = assembler.is_working
         is_stale = quiet >= self.limit(working=working) or (self.once and not working)

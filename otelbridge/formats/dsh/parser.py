@@ -22,7 +22,7 @@ from otelbridge.events import (
 from otelbridge.formats.base import BadRecord, Context, Parser, Refused, parse_time
 from otelbridge.formats.dsh.records import PACKED, PASSED_OVER, Chunk, Data, Record, usage_of
 from otelbridge.formats.dsh.tools import Tools
-from otelbridge.formats.loose import as_int, as_list, as_object, as_text, content_text, first_text
+from otelbridge.formats.loose import as_int, as_list, as_object, as_objects, as_text, content_text, first_text
 
 _NO_DATA = Data()
 
@@ -212,7 +212,7 @@ class DshParser(Parser):
     def _response(self, data: Data, key: str, time: int) -> list[Event]:
         message = as_object(data.message) or {"source": data.provenance, "content": data.content}
         source = as_object(message.get("source"))
-        blocks = [block for block in as_list(message.get("content")) if isinstance(block, dict)]
+        blocks = as_objects(message.get("content"))
         thoughts = [block for block in blocks if block.get("type") == "reasoning"]
         usage = usage_of(data.usage)
         events = self._failed() + self._wake()
