@@ -11,16 +11,16 @@ from collections import Counter, deque
 from contextlib import suppress
 from pathlib import Path
 
-from otelbridge.core.formats import format_named
-from otelbridge.core.spans.options import Options
-from otelbridge.core.spans.price_list import own_process
-from otelbridge.core.spans.prices import load_list_prices
 from otelbridge.errors import OtelbridgeError
 from otelbridge.export.encoding import Batcher, encode_span
+from otelbridge.formats import format_named
 from otelbridge.inputs.opening import keep_chunks_in_heap
 from otelbridge.inputs.reading import SessionReader
 from otelbridge.inputs.sessions import Finder
 from otelbridge.inputs.transcripts import chunks_of
+from otelbridge.spans.options import Options
+from otelbridge.spans.price_list import own_process
+from otelbridge.spans.prices import load_list_prices
 
 
 def cpu_seconds(work, *arguments):

@@ -14,25 +14,25 @@ from pathlib import Path, PurePath
 import atheris
 
 with atheris.instrument_imports(include=["otelbridge"]):
-    from otelbridge.core.effects.failures import diagnose, looks_failed
-    from otelbridge.core.effects.risks import Allowed, RiskJudge
-    from otelbridge.core.formats import all_formats
-    from otelbridge.core.formats.base import Context, Refused
-    from otelbridge.core.formats.reader import Reader
-    from otelbridge.core.redaction import Redactor
-    from otelbridge.core.spans.assembler import Assembler
-    from otelbridge.core.spans.commands import read_safely
-    from otelbridge.core.spans.options import Options
-    from otelbridge.core.spans.text import Gate, WithoutPaths
+    from otelbridge.effects.failures import diagnose, looks_failed
+    from otelbridge.effects.risks import Allowed, RiskJudge
     from otelbridge.export.encoding import encode_span
+    from otelbridge.formats import all_formats
+    from otelbridge.formats.base import Context, Refused
+    from otelbridge.formats.reader import Reader
     from otelbridge.inputs.opening import read_chunks
     from otelbridge.inputs.transcripts import recognise_bytes
+    from otelbridge.redaction import Redactor
+    from otelbridge.spans.assembler import Assembler
+    from otelbridge.spans.commands import read_safely
+    from otelbridge.spans.options import Options
+    from otelbridge.spans.text import ContentFilter, WithoutPaths
 
     list(all_formats())
 
 TESTS = Path(__file__).resolve().parent.parent / "tests"
 OPTIONS = Options("full")
-GATES = Gate("commands", WithoutPaths()), Gate("commands", Redactor())
+GATES = ContentFilter("commands", WithoutPaths()), ContentFilter("commands", Redactor())
 TOKEN = "ghp" + "_" + "Zx81Kq0PmT4vLr7YbN2cWd5HsJ9aEf3GuI6o"
 
 

@@ -5,24 +5,24 @@ __all__ = ["Entry", "Event", "History", "Ledger", "OtelbridgeError", "Session", 
 
 # Every hook call imports this file, so it imports nothing, not even `typing`, until a name is used.
 _HOMES = {
-    "Entry": "apps.report.model",
+    "Entry": "report.model",
     "Event": "events",
-    "History": "apps.history.api",
-    "Ledger": "apps.report.model",
+    "History": "history.api",
+    "Ledger": "report.model",
     "OtelbridgeError": "errors",
     "Session": "api",
-    "Span": "core.spans.span",
+    "Span": "spans.span",
     "find_sessions": "api",
 }
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from otelbridge.api import Session, find_sessions
-    from otelbridge.apps.history.api import History
-    from otelbridge.apps.report.model import Entry, Ledger
-    from otelbridge.core.spans.span import Span
     from otelbridge.errors import OtelbridgeError
     from otelbridge.events import Event
+    from otelbridge.history.api import History
+    from otelbridge.report.model import Entry, Ledger
+    from otelbridge.spans.span import Span
 else:
 
     def __getattr__(name: str) -> object:

@@ -7,16 +7,16 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import get_args
 
-from otelbridge.apps.report.ledger import ledger_of
-from otelbridge.apps.report.model import Ledger
-from otelbridge.apps.report.steps import Trace, step_of
-from otelbridge.core.formats import format_named
-from otelbridge.core.spans.options import Content, Options
-from otelbridge.core.spans.span import Span
 from otelbridge.errors import OtelbridgeError, SettingError
 from otelbridge.events import Event
+from otelbridge.formats import format_named
 from otelbridge.inputs import sessions as sources
 from otelbridge.inputs.reading import SessionReader, Skips
+from otelbridge.report.ledger import ledger_of
+from otelbridge.report.model import Ledger
+from otelbridge.report.steps import Trace, step_of
+from otelbridge.spans.options import Content, Options
+from otelbridge.spans.span import Span
 
 
 def find_sessions(

@@ -22,16 +22,16 @@ from otelbridge.config_file import (
     read_prices,
     read_text,
 )
-from otelbridge.core.effects.risks import Allowed
-from otelbridge.core.redaction import Redactor
-from otelbridge.core.spans.options import Content, Options, TracePer
-from otelbridge.core.spans.text import HomeRelative, WithoutPaths
+from otelbridge.effects.risks import Allowed
 from otelbridge.engine.projects import Projects
 from otelbridge.errors import SettingError
 from otelbridge.export.endpoint import parse_endpoint
 from otelbridge.export.settings import FILE, Configured, Destination, resolve_destination, resource_attributes
 from otelbridge.export.signals import SIGNALS, Signal, Temporality
 from otelbridge.inputs.checkouts import follow_links
+from otelbridge.redaction import Redactor
+from otelbridge.spans.options import Content, Options, TracePer
+from otelbridge.spans.text import HomeRelative, WithoutPaths
 from otelbridge.storage.paths import default_config_file, machine_config_file
 
 if TYPE_CHECKING:

@@ -12,10 +12,10 @@ from typing import Annotated, Any, Literal, get_args
 import msgspec
 from msgspec import Meta, Struct
 
-from otelbridge.core.spans.options import Content, TracePer
-from otelbridge.core.spans.prices import Prices, Rates
 from otelbridge.errors import SettingError
 from otelbridge.export.signals import Signal, Temporality
+from otelbridge.spans.options import Content, TracePer
+from otelbridge.spans.prices import Prices, Rates
 
 _Seconds = Annotated[float, Meta(ge=0, le=1e9)]
 _Folder = Annotated[str, Meta(pattern=r"^([/\\~*]|[A-Za-z]:)")]

@@ -17,7 +17,7 @@ from typing import Any
 from google.protobuf.descriptor_pb2 import FieldDescriptorProto, FileDescriptorProto, FileDescriptorSet
 from grpc_tools import protoc
 
-from otelbridge.core.formats import all_formats
+from otelbridge.formats import all_formats
 
 ROOT = Path(__file__).resolve().parent.parent
 MEND = "python scripts/generate.py"

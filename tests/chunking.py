@@ -2,13 +2,13 @@
 
 from itertools import chain, groupby
 
-from otelbridge.core.spans.options import Options
 from otelbridge.engine.parsing import Parsers
 from otelbridge.engine.session import Engine
 from otelbridge.inputs.checkouts import find_git_root
 from otelbridge.inputs.reading import copied_from
 from otelbridge.inputs.sessions import Finder
 from otelbridge.inputs.transcripts import chunks_of, source_of
+from otelbridge.spans.options import Options
 from tests.support import Spans
 
 

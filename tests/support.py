@@ -7,9 +7,9 @@ import sys
 from collections import Counter
 from pathlib import Path
 
-from otelbridge.core.spans.options import Options
 from otelbridge.inputs.reading import SessionReader, Skips
 from otelbridge.inputs.sessions import Finder
+from otelbridge.spans.options import Options
 
 FIXTURES = Path(__file__).parent / "fixtures"
 SAMPLE = Path(__file__).parent.parent / "otelbridge" / "sample"

@@ -4,10 +4,10 @@ import sys
 import pytest
 
 from otelbridge.config import Settings
-from otelbridge.core.spans.text import HomeRelative
 from otelbridge.engine.projects import Projects
 from otelbridge.errors import SettingError
 from otelbridge.inputs.checkouts import follow_links
+from otelbridge.spans.text import HomeRelative
 from tests.claude import Transcript
 from tests.export.batches import batch_of
 from tests.receivers import Reply, receiver

@@ -9,8 +9,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from otelbridge.core.redaction import REDACTED, Redactor
 from otelbridge.errors import SettingError
+from otelbridge.redaction import REDACTED, Redactor
 
 redact = Redactor().redact
 BASE62 = string.ascii_letters + string.digits

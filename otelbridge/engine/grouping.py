@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Protocol, TypeVar
 
-from otelbridge.core.formats.base import Header, Reference
 from otelbridge.engine.transcript import Identity, Session, Transcript
+from otelbridge.formats.base import Header, Reference
 
 Key = tuple[str, str]  # a format and a header id
 Links = Mapping[Identity, list[tuple[Reference, Transcript]]]  # what each transcript's references led to
@@ -56,8 +56,8 @@ def originals(fork: K, named: Named[K], lineage: Iterable[K], order: Sequence[st
         header = chain[header.forked_from].header
     own = seniority(fork)
     others = (it for it in lineage if it.header.id not in chain and it.header.forked_from != fork.header.id)
-    elders = sorted((it for it in others if seniority(it) < own), key=seniority)
-    return [*elders, *reversed(chain.values())][:-1]
+    earlier = sorted((it for it in others if seniority(it) < own), key=seniority)
+    return [*earlier, *reversed(chain.values())][:-1]
 
 
 def reading_order(it: Known) -> tuple[bool, int, int, str]:

@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple, Protocol
 
-from otelbridge.core.formats import format_named
-from otelbridge.core.formats.base import Context, Header, Json, Refused
-from otelbridge.core.formats.reader import Reader
 from otelbridge.errors import OtelbridgeError
 from otelbridge.events import Event
+from otelbridge.formats import format_named
+from otelbridge.formats.base import Context, Header, Json, Refused
+from otelbridge.formats.reader import Reader
 
 OnSkip = Callable[[str, int, str], None]  # a file's name, a line number and the cause
 

@@ -9,13 +9,13 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from otelbridge import events as ev
-from otelbridge.core.spans.assembler import Assembler
-from otelbridge.core.spans.facts import FindRepository
-from otelbridge.core.spans.options import Options
-from otelbridge.core.spans.span import Span
-from otelbridge.core.spans.tree import RootContext
 from otelbridge.engine.parsing import Parsers, Source
 from otelbridge.engine.timeouts import STALE_AT_REST, Activity, Checkpoint
+from otelbridge.spans.assembler import Assembler
+from otelbridge.spans.options import Options
+from otelbridge.spans.session_facts import FindRepository
+from otelbridge.spans.span import Span
+from otelbridge.spans.tree import RootContext
 
 _NO_CONTEXT = RootContext()
 _ENDS = (ev.TurnEnded, ev.SessionEnded, ev.AgentEnded)

@@ -2,7 +2,7 @@
 
 import re
 
-from otelbridge.core.spans.tree import RootContext
+from otelbridge.spans.tree import RootContext
 
 _TRACEPARENT = re.compile(
     r"(?!ff)[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-(?!0{16})([0-9a-f]{16})-[0-9a-f]{2}(-.*)?"

@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from otelbridge.core.formats.base import Header
 from otelbridge.engine.copies import NO_KEYS, RecordKeys
+from otelbridge.formats.base import Header
 
 Identity = tuple[Path, str]
 
 
-class Stretch(NamedTuple):
+class LineRange(NamedTuple):
     """Whole lines of a file that mixes transcripts."""
 
     first_line: int
@@ -28,7 +28,7 @@ class Transcript(NamedTuple):
     header: Header
     size: int
     name: str  # what messages call it
-    stretches: tuple[Stretch, ...] = ()
+    stretches: tuple[LineRange, ...] = ()
     database_key: str = ""
 
     @property

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from otelbridge.core.spans.version_control import remote
+from otelbridge.spans.version_control import remote
 
 # Each attribute is the first of its patterns whose variables are all set.
 _GITHUB = {

@@ -7,10 +7,10 @@ from operator import add
 
 from msgspec import Struct
 
-from otelbridge.core.digests import digest
-from otelbridge.core.spans.span import Value
+from otelbridge.digests import digest
 from otelbridge.export.measuring import Point
 from otelbridge.export.points import buckets_of
+from otelbridge.spans.span import Value
 
 _MILLISECOND = 10**6
 

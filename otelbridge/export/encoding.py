@@ -6,10 +6,10 @@ import struct
 from collections.abc import Iterable, Iterator, Mapping
 
 from otelbridge import __version__
-from otelbridge.core.spans.span import Span, Value
 from otelbridge.export.batch import MAX_BATCH_BYTES, Batch
 from otelbridge.export.signals import Signal
 from otelbridge.export.wire import Envelope, Pairs, field, length, text_field
+from otelbridge.spans.span import Span, Value
 
 _INTERNAL, _CLIENT = 1, 3
 _SAMPLED = b"\x85\x01" + struct.pack("<I", 0x101)  # Span.flags: sampled, and the parent known to be local

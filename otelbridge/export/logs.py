@@ -5,11 +5,11 @@ from __future__ import annotations
 import struct
 from collections.abc import Iterable, Iterator
 
-from otelbridge.core.spans.risks import RISK_EVENT
-from otelbridge.core.spans.span import Span, SpanEvent
-from otelbridge.core.spans.touches import EVENTS
 from otelbridge.export.measuring import Labels
 from otelbridge.export.wire import Pairs, any_value, field, text_field
+from otelbridge.spans.risks import RISK_EVENT
+from otelbridge.spans.side_effects import EVENTS
+from otelbridge.spans.span import Span, SpanEvent
 
 # The span events that are logged, each with the attributes that its body quotes.
 _LOGGED = {name: (name,) for name in (*EVENTS.values(), "otelbridge.commit", "otelbridge.pull_request")} | {

@@ -8,7 +8,7 @@ from zlib import crc32
 
 from msgspec import Struct
 
-from otelbridge.core.spans.span import Span, Value
+from otelbridge.spans.span import Span, Value
 
 Labels = tuple[tuple[str, Value], ...]
 

@@ -21,7 +21,6 @@ from typing import NamedTuple, Self, TypeVar
 
 import msgspec
 
-from otelbridge.core.spans.span import Span, Value
 from otelbridge.export.base import Receipt
 from otelbridge.export.batch import MAX_BATCH_BYTES, Batch
 from otelbridge.export.cumulative import Total, accumulate
@@ -32,6 +31,7 @@ from otelbridge.export.outbox_schema import FILE_NAME, SCHEMA
 from otelbridge.export.points import point_batches
 from otelbridge.export.signals import SIGNALS, Signal, Temporality, amount
 from otelbridge.export.timeline import Timeline
+from otelbridge.spans.span import Span, Value
 from otelbridge.storage.database import Database, StorageFull
 from otelbridge.words import encodable
 

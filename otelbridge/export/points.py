@@ -8,10 +8,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 from itertools import groupby
 
-from otelbridge.core.spans.span import MIN_DURATION, Value
 from otelbridge.export.batch import MAX_BATCH_BYTES, Batch
 from otelbridge.export.measuring import INSTRUMENTS, Point
 from otelbridge.export.wire import Envelope, Pairs, field, text_field
+from otelbridge.spans.span import MIN_DURATION, Value
 
 _DAY = 86_400 * 10**9
 _HEADS_BYTES = 200 * len(INSTRUMENTS)

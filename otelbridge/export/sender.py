@@ -15,7 +15,6 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from typing import Self
 
-from otelbridge.core.spans.span import Value
 from otelbridge.errors import OtelbridgeError
 from otelbridge.export.base import DeliveryError, Exporter, Fault
 from otelbridge.export.batch import Batch
@@ -24,6 +23,7 @@ from otelbridge.export.measuring import OUTBOX_AGE, Point, session_labels
 from otelbridge.export.outbox import Entry, Outbox
 from otelbridge.export.points import point_batches
 from otelbridge.export.signals import NAMES, Signal, amount
+from otelbridge.spans.span import Value
 from otelbridge.storage.database import StorageError
 from otelbridge.storage.locks import LockFile
 

@@ -16,9 +16,9 @@ from hashlib import blake2b
 from itertools import groupby
 from pathlib import Path
 
-from otelbridge.core.spans.span import Value
 from otelbridge.export.ci import is_ci
 from otelbridge.export.measuring import Point
+from otelbridge.spans.span import Value
 from otelbridge.storage.database import Database, MemoryCopy, Schema
 
 FILE_NAME = "timeline.db"

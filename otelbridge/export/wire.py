@@ -13,7 +13,7 @@ from functools import lru_cache, partial
 from msgspec import Struct
 
 from otelbridge import __version__
-from otelbridge.core.spans.span import SCHEMA_URL, Value
+from otelbridge.spans.span import SCHEMA_URL, Value
 
 _MOST_KEYS, _MOST_TEXTS = 1024, 128
 _LONGEST_REMEMBERED = 512

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
-from otelbridge.core.formats.base import Json, Query
-from otelbridge.core.formats.repair import clean_json
+from otelbridge.formats.base import Json, Query
+from otelbridge.formats.repair import clean_json
 from otelbridge.inputs.opening import Unreadable
 
 SQLITE_MAGIC = b"SQLite format 3\0"

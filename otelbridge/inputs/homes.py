@@ -8,8 +8,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path, PurePath
 from typing import NamedTuple
 
-from otelbridge.core.formats import all_formats
-from otelbridge.core.formats.base import Folder, Home
+from otelbridge.formats import all_formats
+from otelbridge.formats.base import Folder, Home
 
 
 class Whereabouts(NamedTuple):

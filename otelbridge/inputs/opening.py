@@ -14,8 +14,8 @@ from pathlib import Path
 from stat import S_ISREG
 from typing import IO
 
-from otelbridge.core.formats.repair import clean_json, decode_at, skip_space
 from otelbridge.errors import OtelbridgeError
+from otelbridge.formats.repair import clean_json, decode_at, skip_space
 from otelbridge.inputs.frames import GZIP, ZSTD, CutShort, expanded
 
 CHUNK_BYTES = 256 * 1024

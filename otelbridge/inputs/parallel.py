@@ -11,10 +11,10 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from typing import TYPE_CHECKING, TypeVar
 
-from otelbridge.core.spans.prices import load_list_prices
 from otelbridge.engine.transcript import Session
 from otelbridge.errors import OtelbridgeError
 from otelbridge.inputs.opening import keep_chunks_in_heap
+from otelbridge.spans.prices import load_list_prices
 
 if TYPE_CHECKING:
     from concurrent.futures import Future

@@ -8,9 +8,6 @@ from dataclasses import dataclass, field
 from functools import partial
 from itertools import groupby
 
-from otelbridge.core.spans.options import Options
-from otelbridge.core.spans.span import Span
-from otelbridge.core.spans.tree import RootContext
 from otelbridge.engine.copies import NO_KEYS, Originals, RecordKeys, keys_of, read_keys
 from otelbridge.engine.parsing import Copied, Parsers
 from otelbridge.engine.session import Engine
@@ -21,6 +18,9 @@ from otelbridge.inputs.checkouts import find_git_root, find_repository
 from otelbridge.inputs.frames import CutShort
 from otelbridge.inputs.opening import Unreadable, stamp_of
 from otelbridge.inputs.transcripts import chunks_of, source_of
+from otelbridge.spans.options import Options
+from otelbridge.spans.span import Span
+from otelbridge.spans.tree import RootContext
 
 _EXAMPLES = 20
 _ORIGINALS = Originals()

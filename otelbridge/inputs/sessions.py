@@ -13,10 +13,10 @@ from functools import partial
 from itertools import chain
 from pathlib import Path, PureWindowsPath
 
-from otelbridge.core.formats import all_formats, format_named, format_names
-from otelbridge.core.formats.base import Header, Reference
 from otelbridge.engine.grouping import Key, ancestors, group
 from otelbridge.engine.transcript import Identity, Session, Transcript
+from otelbridge.formats import all_formats, format_named, format_names
+from otelbridge.formats.base import Header, Reference
 from otelbridge.inputs.opening import Unreadable
 from otelbridge.inputs.transcripts import first_records, holds, is_garbled, recognise
 from otelbridge.inputs.walking import matching, walk

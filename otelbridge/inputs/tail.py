@@ -11,9 +11,9 @@ from zlib import crc32
 
 import msgspec
 
-from otelbridge.core.formats import format_named
-from otelbridge.core.formats.reader import MAX_LINE_BYTES
 from otelbridge.engine.transcript import Transcript
+from otelbridge.formats import format_named
+from otelbridge.formats.reader import MAX_LINE_BYTES
 from otelbridge.inputs.frames import CutShort
 from otelbridge.inputs.opening import CHUNK_BYTES, Stamp, Unreadable, is_plain, stamp_of
 from otelbridge.inputs.transcripts import chunks_of

@@ -11,13 +11,13 @@ from pathlib import Path, PurePath
 
 import msgspec
 
-from otelbridge.core.formats import all_formats, detect, format_named
-from otelbridge.core.formats.base import HEAD_SIZES, Format, Header, Json, Reference
-from otelbridge.core.formats.loose import as_object
-from otelbridge.core.formats.reader import MAX_LINE_BYTES
-from otelbridge.core.formats.repair import repair, whole_part
 from otelbridge.engine.parsing import Source
-from otelbridge.engine.transcript import Stretch, Transcript
+from otelbridge.engine.transcript import LineRange, Transcript
+from otelbridge.formats import all_formats, detect, format_named
+from otelbridge.formats.base import HEAD_SIZES, Format, Header, Json, Reference
+from otelbridge.formats.loose import as_object
+from otelbridge.formats.reader import MAX_LINE_BYTES
+from otelbridge.formats.repair import repair, whole_part
 from otelbridge.inputs.databases import SQLITE_MAGIC, ForeignSchema, as_lines, open_database
 from otelbridge.inputs.frames import CutShort
 from otelbridge.inputs.opening import CHUNK_BYTES, LONG_CHUNK_BYTES, Unreadable, read_chunks, read_ranges
@@ -87,7 +87,7 @@ def _in_database(path: Path, only: str | None, label: PurePath, name: str, size:
 def _in_mixed_file(whole: Transcript, format: Format, label: PurePath) -> list[Transcript]:
     if format.session_of is None:
         return [whole]
-    stretches: dict[str, list[Stretch]] = {}
+    stretches: dict[str, list[LineRange]] = {}
     children: dict[str, list[Reference]] = {}
     keys, start = [whole.header.id], 0
     for number, line in enumerate(_lines(read_chunks(whole.path)), 1):
@@ -99,7 +99,7 @@ def _in_mixed_file(whole: Transcript, format: Format, label: PurePath) -> list[T
             if own and own[-1].end == start and end - own[-1].start <= CHUNK_BYTES:
                 own[-1] = own[-1]._replace(end=end)
             else:
-                own.append(Stretch(number, start, end))
+                own.append(LineRange(number, start, end))
             if child := records and format.child_of(records[key]):
                 children.setdefault(key, []).append(Reference("child", child))
         start = end

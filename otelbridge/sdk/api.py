@@ -14,8 +14,6 @@ from opentelemetry import trace
 from opentelemetry.context import attach, detach, get_current
 
 from otelbridge.config import Settings
-from otelbridge.core.spans.options import Content
-from otelbridge.core.spans.touches import Touched
 from otelbridge.events import Action, Touch
 from otelbridge.sdk import pricing
 from otelbridge.sdk.context import CARRIED, as_variables
@@ -26,6 +24,8 @@ from otelbridge.sdk.runtime import Runtime, process
 from otelbridge.sdk.scopes import Scope, step_in
 from otelbridge.sdk.step import F, Step, current_context, text_of
 from otelbridge.sdk.tool_calls import ToolCall, effect_of
+from otelbridge.spans.options import Content
+from otelbridge.spans.side_effects import Touched
 
 P = ParamSpec("P")
 R = TypeVar("R")

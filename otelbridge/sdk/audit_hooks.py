@@ -19,11 +19,11 @@ from typing import Any
 
 from opentelemetry.context import get_current
 
-from otelbridge.core.effects.network import connection_to
-from otelbridge.core.spans.touches import Touched
+from otelbridge.effects.network import connection_to
 from otelbridge.events import Action, Effect
 from otelbridge.sdk.diagnostics import report
 from otelbridge.sdk.effects import EffectCollector, collector_in
+from otelbridge.spans.side_effects import Touched
 
 _INTERNET = (socket.AF_INET, socket.AF_INET6)
 _MOST_PENDING = 100

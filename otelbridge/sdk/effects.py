@@ -7,10 +7,10 @@ from typing import cast
 
 from opentelemetry.context import Context
 
-from otelbridge.core.spans.touches import Touched
 from otelbridge.events import Effect, EffectRecorded, Evidence
 from otelbridge.sdk.context import COLLECTOR
 from otelbridge.sdk.limits import MOST_EFFECTS
+from otelbridge.spans.side_effects import Touched
 
 
 class EffectCollector:

@@ -10,11 +10,11 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from otelbridge import events as ev
-from otelbridge.core.formats.wire import to_line
-from otelbridge.core.spans.options import Options
+from otelbridge.formats.wire import to_line
 from otelbridge.sdk.diagnostics import guarded, warn
 from otelbridge.sdk.limits import MOST_OPEN
 from otelbridge.sdk.sanitizing import EventSanitizer
+from otelbridge.spans.options import Options
 
 MAX_BYTES = 256 * 1024 * 1024
 

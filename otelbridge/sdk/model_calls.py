@@ -9,14 +9,14 @@ from opentelemetry import trace
 from opentelemetry.context import Context
 
 from otelbridge import events as ev
-from otelbridge.core.spans.span import Attributes, Span
-from otelbridge.core.spans.totals import Totals
 from otelbridge.sdk import pricing
 from otelbridge.sdk.diagnostics import guarded, warn
 from otelbridge.sdk.responses import count, provider_of, read_response, read_usage, usage_of
 from otelbridge.sdk.runtime import new_id, process
 from otelbridge.sdk.scopes import Call
 from otelbridge.sdk.step import text_of
+from otelbridge.spans.span import Attributes, Span
+from otelbridge.spans.totals import Totals
 from otelbridge.words import encodable
 
 _OPERATIONS = ("chat", "text_completion", "generate_content")  # the conventions' names for a model call

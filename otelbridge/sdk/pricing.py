@@ -6,8 +6,8 @@ import threading
 from collections import deque
 from collections.abc import Callable
 
-from otelbridge.core.spans.prices import load_list_prices
 from otelbridge.sdk.diagnostics import guarded
+from otelbridge.spans.prices import load_list_prices
 
 _LONGEST_WAIT = 10.0
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from otelbridge.core.formats.loose import as_int, as_list, as_object, as_text
 from otelbridge.events import ModelResponded, Usage
+from otelbridge.formats.loose import as_int, as_list, as_object, as_text
 
 
 def field(holder: object, *path: str) -> Any:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from opentelemetry import trace
 
-from otelbridge.core.effects.paths import resolve
+from otelbridge.effects.paths import resolve
 from otelbridge.inputs.checkouts import find_git_root
 from otelbridge.sdk.runtime import process
 from otelbridge.words import encodable

@@ -19,15 +19,15 @@ from opentelemetry import trace
 
 from otelbridge import __version__
 from otelbridge.config import Settings
-from otelbridge.core.redaction import Redactor
-from otelbridge.core.spans.describe import Describer
-from otelbridge.core.spans.options import Options
-from otelbridge.core.spans.span import SCHEMA_URL
 from otelbridge.errors import OtelbridgeError
+from otelbridge.redaction import Redactor
 from otelbridge.sdk import pricing
 from otelbridge.sdk.diagnostics import guarded, warn
 from otelbridge.sdk.effects import EffectCollector
 from otelbridge.sdk.limits import EXIT_PATIENCE, EXIT_SECONDS
+from otelbridge.spans.describe import Describer
+from otelbridge.spans.options import Options
+from otelbridge.spans.span import SCHEMA_URL
 
 if TYPE_CHECKING:
     from otelbridge.sdk.event_log import LogFolder, SessionLog

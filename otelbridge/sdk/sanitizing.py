@@ -12,18 +12,18 @@ from typing import Any, TypeVar
 from msgspec import structs
 
 from otelbridge import events as ev
-from otelbridge.core.digests import digest
-from otelbridge.core.effects.paths import resolve
-from otelbridge.core.effects.shell import Reading, read_command
-from otelbridge.core.spans.commands import read_safely, visible_effects
-from otelbridge.core.spans.describe import NEVER_RAN, Describer
-from otelbridge.core.spans.options import Options
-from otelbridge.core.spans.risks import RISK_EVENT
-from otelbridge.core.spans.span import Span
-from otelbridge.core.spans.text import CONTENT_LIMIT, clean
-from otelbridge.core.spans.touches import inferred, resolved
+from otelbridge.digests import digest
+from otelbridge.effects.paths import resolve
+from otelbridge.effects.shell import Reading, read_command
 from otelbridge.inputs.checkouts import find_git_root
 from otelbridge.sdk.limits import MOST_OPEN
+from otelbridge.spans.commands import read_safely, visible_effects
+from otelbridge.spans.describe import NEVER_RAN, Describer
+from otelbridge.spans.options import Options
+from otelbridge.spans.risks import RISK_EVENT
+from otelbridge.spans.side_effects import inferred, resolved
+from otelbridge.spans.span import Span
+from otelbridge.spans.text import CONTENT_LIMIT, clean
 
 E = TypeVar("E", bound=ev.Event)
 

@@ -9,10 +9,6 @@ from typing import Any, Literal, Self, cast
 from opentelemetry.context import Context
 
 from otelbridge import events as ev
-from otelbridge.core.spans.moments import Moment, span_event
-from otelbridge.core.spans.span import Attributes, Span
-from otelbridge.core.spans.totals import Totals
-from otelbridge.core.spans.touches import Touched
 from otelbridge.sdk import pricing
 from otelbridge.sdk.context import COLLECTOR, STEP, outer_context
 from otelbridge.sdk.diagnostics import guarded
@@ -20,6 +16,10 @@ from otelbridge.sdk.limits import MOST_EFFECTS, STREAM_SECONDS
 from otelbridge.sdk.run import Run, absolute_folder, working_folder
 from otelbridge.sdk.runtime import new_id, process
 from otelbridge.sdk.step import Step, text_of
+from otelbridge.spans.side_effects import Touched
+from otelbridge.spans.span import Attributes, Span
+from otelbridge.spans.span_events import Moment, span_event
+from otelbridge.spans.totals import Totals
 
 
 class Scope(Step):

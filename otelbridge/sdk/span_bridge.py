@@ -11,10 +11,10 @@ from dataclasses import dataclass
 from opentelemetry import trace
 from opentelemetry.context import Context
 
-from otelbridge.core.spans.span import MIN_DURATION, Attributes, Span
 from otelbridge.sdk.limits import MOST_OPEN
 from otelbridge.sdk.run import Run
 from otelbridge.sdk.step import finish_span
+from otelbridge.spans.span import MIN_DURATION, Attributes, Span
 
 
 @dataclass(slots=True)

@@ -12,7 +12,6 @@ from typing import Any, ClassVar, NamedTuple, Self, TypeVar, cast
 from opentelemetry import trace
 from opentelemetry.context import Context, attach, get_current
 
-from otelbridge.core.spans.span import MIN_DURATION, Attributes, Kind, Span
 from otelbridge.events import SpanAnnotated, SuppliedIds
 from otelbridge.sdk.context import COLLECTOR, STEP
 from otelbridge.sdk.decorating import decorated
@@ -20,6 +19,7 @@ from otelbridge.sdk.diagnostics import report, warn
 from otelbridge.sdk.limits import MOST_OPEN
 from otelbridge.sdk.run import Run
 from otelbridge.sdk.runtime import process
+from otelbridge.spans.span import MIN_DURATION, Attributes, Kind, Span
 
 F = TypeVar("F", bound=Callable[..., Any])
 

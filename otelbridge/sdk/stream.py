@@ -13,9 +13,6 @@ import msgspec
 from opentelemetry.context import Context, attach, get_current
 
 from otelbridge import events as ev
-from otelbridge.core.spans.assembler import Assembler
-from otelbridge.core.spans.ids import Ids
-from otelbridge.core.spans.span import MIN_DURATION, Attributes
 from otelbridge.inputs.checkouts import find_git_root
 from otelbridge.sdk import pricing
 from otelbridge.sdk.context import COLLECTOR, STEP, outer_context
@@ -27,6 +24,9 @@ from otelbridge.sdk.runtime import process
 from otelbridge.sdk.scopes import step_in
 from otelbridge.sdk.span_bridge import SpanBridge
 from otelbridge.sdk.step import error_of, text_of
+from otelbridge.spans.assembler import Assembler
+from otelbridge.spans.ids import Ids
+from otelbridge.spans.span import MIN_DURATION, Attributes
 
 _ENDINGS = (ev.TurnStarted, ev.WakeupStarted, ev.TurnEnded, ev.AgentEnded, ev.SessionEnded)
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from opentelemetry.context import Context, get_current
 from opentelemetry.sdk import trace as sdk
 
-from otelbridge.core.formats.loose import as_text
+from otelbridge.formats.loose import as_text
 from otelbridge.sdk.diagnostics import report
 from otelbridge.sdk.limits import MOST_OPEN
 from otelbridge.sdk.model_calls import ModelCall, is_model_span

@@ -14,18 +14,18 @@ import msgspec
 from opentelemetry.context import Context
 
 from otelbridge import events as ev
-from otelbridge.core.effects.paths import resolve
-from otelbridge.core.formats.loose import as_int
-from otelbridge.core.formats.usual_tools import usual_call
-from otelbridge.core.spans.span import Attributes, Span
-from otelbridge.core.spans.totals import Totals
-from otelbridge.core.spans.touches import FILE_ACTIONS, resolved
+from otelbridge.effects.paths import resolve
+from otelbridge.formats.loose import as_int
+from otelbridge.formats.usual_tools import usual_call
 from otelbridge.sdk.diagnostics import guarded, warn
 from otelbridge.sdk.effects import EffectCollector, as_events
 from otelbridge.sdk.run import absolute_folder
 from otelbridge.sdk.runtime import new_id, process
 from otelbridge.sdk.scopes import Call
 from otelbridge.sdk.step import Step, text_of
+from otelbridge.spans.side_effects import FILE_ACTIONS, resolved
+from otelbridge.spans.span import Attributes, Span
+from otelbridge.spans.totals import Totals
 from otelbridge.words import encodable
 
 _ACTIONS = get_args(ev.Action)

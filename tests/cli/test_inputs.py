@@ -78,7 +78,7 @@ def test_another_package_can_register_a_format_and_a_broken_one_harms_nothing(tm
     (tmp_path / "diary.py").write_text(
         "import msgspec\n"
         "from otelbridge.events import TurnStarted\n"
-        "from otelbridge.core.formats.base import Format, Header, Parser\n"
+        "from otelbridge.formats.base import Format, Header, Parser\n"
         "class Diary(Parser):\n"
         "    decoder = msgspec.json.Decoder(dict)\n"
         "    def read(self, record):\n"

@@ -7,7 +7,7 @@ import time
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from otelbridge.apps.cli import otelbridge
+from otelbridge.cli import otelbridge
 from otelbridge.export import settings
 from otelbridge.inputs import parallel
 from tests.claude import SESSION, Transcript

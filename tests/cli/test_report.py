@@ -8,7 +8,7 @@ import uuid
 import jsonschema
 import pytest
 
-from otelbridge.apps.report.model import schema
+from otelbridge.report.model import schema
 from tests.claude import Transcript, usage
 from tests.report.reports import fail, hostile, troubled
 from tests.support import run

@@ -8,9 +8,9 @@ from datetime import timedelta
 
 import pytest
 
-from otelbridge.apps.cli.configs import FILES
-from otelbridge.apps.hooks.agents import shell_line
+from otelbridge.cli.configs import FILES
 from otelbridge.config import Settings
+from otelbridge.live.hooks.agents import shell_line
 from tests.receivers import receiver
 from tests.support import SAMPLE, run
 from tests.team import session, today

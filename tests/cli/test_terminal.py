@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from otelbridge.apps.cli import otelbridge
+from otelbridge.cli import otelbridge
 from tests.claude import Transcript
 from tests.receivers import Reply, receiver
 from tests.support import run

@@ -6,13 +6,13 @@ from functools import partial
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from otelbridge.apps.hooks.entry import _leave_note, _settings
-from otelbridge.apps.hooks.session_settings import for_follower
-from otelbridge.apps.replay import Replayer
 from otelbridge.config import Settings
 from otelbridge.export.batch import Batch
 from otelbridge.inputs.allowed import is_allowed
 from otelbridge.inputs.sessions import Finder
+from otelbridge.live.hooks.entry import _leave_note, _settings
+from otelbridge.live.hooks.session_settings import for_follower
+from otelbridge.replay.batches import Replayer
 from tests.receivers import spans_of
 from tests.serve.support import Rig, records_under
 from tests.watch.stepped import stepped

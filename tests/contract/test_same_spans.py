@@ -6,7 +6,7 @@ import unicodedata
 
 import pytest
 
-from otelbridge.core.formats import format_named
+from otelbridge.formats import format_named
 from tests.claude import START, Transcript
 from tests.contract.drivers import DAY, LIVE, driver
 from tests.support import FIXTURES, SAMPLE

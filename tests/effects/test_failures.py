@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from otelbridge.core.effects.failures import diagnose, looks_failed
+from otelbridge.effects.failures import diagnose, looks_failed
 
 
 def error_line(output):

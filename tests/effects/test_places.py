@@ -2,10 +2,10 @@
 
 import pytest
 
-from otelbridge.core.effects.network import connection_of
-from otelbridge.core.effects.patches import patch_effects
-from otelbridge.core.effects.paths import home_of, resolve
-from otelbridge.core.effects.repository import repository_key
+from otelbridge.effects.network import connection_of
+from otelbridge.effects.patches import patch_effects
+from otelbridge.effects.paths import home_of, resolve
+from otelbridge.effects.repository import repository_key
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from otelbridge.core.effects.shell.prose import without_prose
+from otelbridge.effects.shell.prose import without_prose
 
 # Commands, with their prose between » and «
 MARKED = [

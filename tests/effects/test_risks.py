@@ -2,8 +2,8 @@ from pathlib import Path
 
 import pytest
 
-from otelbridge.core.effects.risks import Allowed, RiskJudge
-from otelbridge.core.effects.shell import read_command
+from otelbridge.effects.risks import Allowed, RiskJudge
+from otelbridge.effects.shell import read_command
 from tests.claude import Transcript
 from tests.support import replay
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from otelbridge.core.effects.failures import diagnose, looks_failed
+from otelbridge.effects.failures import diagnose, looks_failed
 
 RUNS = [json.loads(line) for line in (Path(__file__).parent / "runs/runs.jsonl").read_text().splitlines()]
 PASSING = [run for run in RUNS if not run["exit_code"]]

@@ -8,11 +8,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from otelbridge.core.effects.shell import read_command
-from otelbridge.core.effects.shell.grammar import parse_bash
-from otelbridge.core.effects.shell.heredocs import lift_heredocs
-from otelbridge.core.effects.shell.plain import parse_plain
-from otelbridge.core.effects.shell.programs import PROGRAMS
+from otelbridge.effects.shell import read_command
+from otelbridge.effects.shell.grammar import parse_bash
+from otelbridge.effects.shell.heredocs import lift_heredocs
+from otelbridge.effects.shell.plain import parse_plain
+from otelbridge.effects.shell.programs import PROGRAMS
 
 CWD = "/home/dev/app"
 ACTIONS = {"r": "read", "w": "written", "d": "deleted", "p": "port", "c": "connection"}
@@ -296,7 +296,7 @@ def test_no_arguments_crash(arguments):
 
 def test_flat_commands_do_not_load_the_grammar():
     code = (
-        "import sys; from otelbridge.core.effects.shell import read_command as read;"
+        "import sys; from otelbridge.effects.shell import read_command as read;"
         "read('cd a && cat \"$B\" 2>&1 | tail', '/'); print('tree_sitter' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"

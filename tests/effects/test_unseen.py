@@ -2,8 +2,8 @@
 
 import pytest
 
-from otelbridge.core.effects.ports import announced_ports
-from otelbridge.core.effects.shell import read_command
+from otelbridge.effects.ports import announced_ports
+from otelbridge.effects.shell import read_command
 from tests.claude import Transcript
 from tests.support import replay
 

@@ -3,9 +3,9 @@ from hypothesis import strategies as st
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.trace.v1 import trace_pb2
 
-from otelbridge.core.spans.span import Link, Span, SpanEvent
 from otelbridge.export.batch import MAX_BATCH_BYTES
 from otelbridge.export.encoding import Batcher, encode_span, join
+from otelbridge.spans.span import Link, Span, SpanEvent
 
 TRACE, SPAN, PARENT = b"t" * 16, b"s" * 8, b"p" * 8
 values = (

@@ -8,9 +8,9 @@ from contextlib import closing
 
 import pytest
 
-from otelbridge.core.spans.span import Span
 from otelbridge.export.outbox import Outbox
 from otelbridge.export.sender import Sender
+from otelbridge.spans.span import Span
 from otelbridge.storage.database import StorageError, StorageFull, StorageReplaced
 from tests.export.batches import batch_of, exporter_to, names
 from tests.receivers import Reply, receiver
@@ -111,7 +111,7 @@ import sys, pathlib
 from otelbridge.config import Settings
 from otelbridge.export.outbox import Outbox
 from otelbridge.export.sender import Sender
-from otelbridge.core.spans.span import Span
+from otelbridge.spans.span import Span
 settings = Settings(pathlib.Path(sys.argv[1], "empty.toml"), sys.argv[2], environ={})
 with Outbox(pathlib.Path(sys.argv[1])) as outbox, Sender(outbox, settings.open_exporter(), print) as sender:
     for number in range(1, 101):

@@ -9,7 +9,6 @@ from datetime import timedelta
 
 import pytest
 
-from otelbridge.core.spans.span import SCHEMA_URL, Span
 from otelbridge.export.base import Receipt
 from otelbridge.export.exporter import ONE_ATTEMPT, open_exporter
 from otelbridge.export.measuring import Point
@@ -17,6 +16,7 @@ from otelbridge.export.outbox import Outbox, Settled
 from otelbridge.export.sender import Sender
 from otelbridge.export.settings import resolve_destination
 from otelbridge.export.timeline import Timeline
+from otelbridge.spans.span import SCHEMA_URL, Span
 from tests.claude import START
 from tests.receivers import SIGNALS, Reply, parse_json, receiver
 from tests.support import SAMPLE, replay, run

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from otelbridge.core.formats.base import parse_time
+from otelbridge.formats.base import parse_time
 from tests.claude import SESSION, Transcript
 from tests.support import replay
 

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from otelbridge.core.spans.prices import Prices, Rates
+from otelbridge.spans.prices import Prices, Rates
 from tests.chunking import essence, in_pieces
 from tests.claude import START, Transcript, usage
 from tests.support import replay

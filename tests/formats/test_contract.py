@@ -12,13 +12,13 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from otelbridge.core.formats import format_names
-from otelbridge.core.spans.options import Options
 from otelbridge.errors import OtelbridgeError
 from otelbridge.export.encoding import encode_span
+from otelbridge.formats import format_names
 from otelbridge.inputs.opening import read_chunks
 from otelbridge.inputs.reading import SessionReader
 from otelbridge.inputs.sessions import Finder
+from otelbridge.spans.options import Options
 from tests.chunking import essence, in_pieces
 from tests.support import FIXTURES, Spans, check_shape, replay
 

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from otelbridge.core.digests import digest
+from otelbridge.digests import digest
 from tests.support import replay, write_lines
 
 START = 1_788_000_000

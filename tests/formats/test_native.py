@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from otelbridge import events as ev
-from otelbridge.core.formats import wire
 from otelbridge.errors import OtelbridgeError
+from otelbridge.formats import wire
 from otelbridge.inputs.reading import SessionReader
 from otelbridge.inputs.sessions import Finder
 from otelbridge.v1 import events_pb2

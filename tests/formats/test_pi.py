@@ -2,7 +2,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from otelbridge.core.digests import digest
+from otelbridge.digests import digest
 from otelbridge.inputs.transcripts import recognise
 from tests.support import replay, write_lines
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from otelbridge.core.digests import digest
+from otelbridge.digests import digest
 from tests.scripted_model.counting import counts_of
 from tests.support import FIXTURES, replay
 

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from otelbridge.core.formats import format_named, reader
-from otelbridge.core.formats.base import Context, Header
-from otelbridge.core.formats.repair import repair
+from otelbridge.formats import format_named, reader
+from otelbridge.formats.base import Context, Header
+from otelbridge.formats.repair import repair
 
 TORN = json.dumps(
     {

@@ -9,13 +9,13 @@ import pytest
 from click.testing import CliRunner
 
 from otelbridge import History
-from otelbridge.apps.cli import otelbridge as command_line
-from otelbridge.apps.history import listing, summarizing
-from otelbridge.apps.report.building import Reporter
+from otelbridge.cli import otelbridge as command_line
 from otelbridge.config import Settings
+from otelbridge.history import listing, summarizing
 from otelbridge.inputs.allowed import is_allowed
 from otelbridge.inputs.reading import SessionReader
 from otelbridge.inputs.sessions import Finder
+from otelbridge.report.building import Reporter
 from tests.claude import START, Transcript
 from tests.contract.test_same_spans import delegate, fork_of
 from tests.history.support import id_of, projects, session, usage_in, usage_of, work

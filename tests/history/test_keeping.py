@@ -15,7 +15,7 @@ from random import Random
 import pytest
 
 from otelbridge import History, OtelbridgeError
-from otelbridge.apps.history import summarizing
+from otelbridge.history import summarizing
 from tests.claude import Transcript
 from tests.contract.test_same_spans import delegate, fork_of
 from tests.history.support import ask, id_of, index_of, projects, session, work

@@ -5,8 +5,8 @@ import time
 
 import pytest
 
-from otelbridge.apps.hooks.entry import _fields, _leave_note
-from otelbridge.apps.hooks.notes import read_notes
+from otelbridge.live.hooks.announcements import read_notes
+from otelbridge.live.hooks.entry import _fields, _leave_note
 from tests.claude import Transcript
 from tests.receivers import Reply, receiver
 from tests.support import run

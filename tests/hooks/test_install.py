@@ -8,8 +8,8 @@ import tomllib
 import pytest
 from click.testing import CliRunner
 
-from otelbridge.apps.cli import otelbridge
-from otelbridge.apps.hooks.services import service
+from otelbridge.cli import otelbridge
+from otelbridge.live.hooks.services import service
 
 FILES = {
     "claude-code": ".claude/settings.json",

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from otelbridge.core.spans.span import Span
+from otelbridge.spans.span import Span
 from tests.real.servers import free_ports, wait_for
 from tests.real.test_serve import collector, metrics_receiver
 from tests.receivers import receiver

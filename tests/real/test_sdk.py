@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from otelbridge.core.spans.span import Span
+from otelbridge.spans.span import Span
 from tests.real.agents.runners import ClaudeCode
 from tests.real.servers import wait_for
 from tests.scripted_model import Call, Fail, Reply, ScriptedModel

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from otelbridge.core.effects.shell import read_command
+from otelbridge.effects.shell import read_command
 
 COMMANDS = r"""
 cat a.txt b.txt | wc -l

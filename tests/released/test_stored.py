@@ -20,7 +20,7 @@ import msgspec
 import pytest
 
 from otelbridge.config import Settings
-from otelbridge.core.formats.base import Header
+from otelbridge.formats.base import Header
 from otelbridge.inputs.collector.files import HeaderRow
 from tests.claude import SESSION
 from tests.receivers import receiver
@@ -128,7 +128,7 @@ def shape(value, path=""):
 def test_the_reports_json_keeps_its_fields_and_its_schema_takes_an_old_one(tmp_path):
     old, new = (RELEASED / "report.json").read_text(), run(tmp_path, "report", "--sample", "--json").stdout
     assert shape(json.loads(old)) - shape(json.loads(new)) == set()
-    schema = (files("otelbridge.apps.report") / "report.v1.schema.json").read_text()
+    schema = (files("otelbridge.report") / "report.v1.schema.json").read_text()
     jsonschema.validate(json.loads(old), json.loads(schema))
 
 

@@ -10,7 +10,7 @@ from google.protobuf import descriptor_pool
 
 import otelbridge
 import otelbridge.v1.ingest_pb2
-from otelbridge.apps.cli import otelbridge as command_line
+from otelbridge.cli import otelbridge as command_line
 from tests.support import SAMPLE
 
 SURFACE = json.loads((Path(__file__).parent / "0.1.0" / "surface.json").read_text())

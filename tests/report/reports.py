@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from otelbridge.apps.report.building import Outcome, Reporter, gather
-from otelbridge.apps.report.page import Page
-from otelbridge.core.spans.options import Options
 from otelbridge.inputs.sessions import Finder
+from otelbridge.report.building import Outcome, Reporter, gather
+from otelbridge.report.page import Page
+from otelbridge.spans.options import Options
 from tests.claude import Transcript, usage
 
 HOSTILE = (

@@ -4,8 +4,8 @@ from datetime import timedelta
 
 import pytest
 
-from otelbridge.apps.report.findings import findings
-from otelbridge.core.spans.prices import Prices, Rates
+from otelbridge.report.findings import findings
+from otelbridge.spans.prices import Prices, Rates
 from tests.claude import START, Transcript, usage
 from tests.report.reports import fail, report_of, troubled
 

@@ -3,7 +3,7 @@ import re
 import pytest
 from markdown_it import MarkdownIt
 
-from otelbridge.apps.report.markdown import markdown
+from otelbridge.report.markdown import markdown
 from tests.claude import Transcript
 from tests.report.reports import HOSTILE, fail, report_of, troubled
 from tests.support import run

@@ -3,10 +3,10 @@
 import msgspec
 import pytest
 
-from otelbridge.apps.report.findings import findings
-from otelbridge.apps.report.model import CostByKind
-from otelbridge.apps.report.views import view_of
-from otelbridge.core.spans.prices import Prices, Rates
+from otelbridge.report.findings import findings
+from otelbridge.report.model import CostByKind
+from otelbridge.report.views import view_of
+from otelbridge.spans.prices import Prices, Rates
 from tests.claude import Transcript, usage
 from tests.report.reports import fail, report_of, troubled
 

@@ -1,7 +1,7 @@
 """Every moment of a session counts once."""
 
-from otelbridge.apps.report.steps import MS, Step, Trace
-from otelbridge.apps.report.timing import time_and_waits
+from otelbridge.report.steps import MS, Step, Trace
+from otelbridge.report.timing import time_and_waits
 
 
 def step(kind, name, start, end, parent="root", **fields):

@@ -9,20 +9,20 @@ import jsonschema
 import msgspec
 import pytest
 
-from otelbridge.apps.report import page, page_data, summary
-from otelbridge.apps.report.ledger import ACTIONS
-from otelbridge.apps.report.model import schema
-from otelbridge.core.spans.touches import EVENTS
+from otelbridge.report import page, page_data, summary
+from otelbridge.report.ledger import ACTIONS
+from otelbridge.report.model import schema
+from otelbridge.spans.side_effects import EVENTS
 from tests.claude import START, Transcript
 from tests.report.reports import page_of, report_of, troubled
 from tests.support import FIXTURES, SAMPLE, replay
 
-SCHEMA = json.loads((files("otelbridge.apps.report") / "report.v1.schema.json").read_text())
+SCHEMA = json.loads((files("otelbridge.report") / "report.v1.schema.json").read_text())
 FOLDERS = [SAMPLE, *sorted(path for path in FIXTURES.glob("*") if path.is_dir())]
 
 
 def test_the_shipped_schema_is_fresh():
-    fix = "run: python -m otelbridge.apps.report.model > otelbridge/apps/report/report.v1.schema.json"
+    fix = "run: python -m otelbridge.report.model > otelbridge/report/report.v1.schema.json"
     assert schema() == SCHEMA, fix
 
 

@@ -6,7 +6,7 @@ import sys
 import textwrap
 from pathlib import Path
 
-from otelbridge.core.spans.span import Span
+from otelbridge.spans.span import Span
 from tests.support import Spans, check_shape
 
 ROOT = Path(__file__).parents[2]

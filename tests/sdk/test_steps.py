@@ -13,8 +13,8 @@ from opentelemetry.sdk.trace.sampling import Decision, Sampler, SamplingResult
 from opentelemetry.trace import get_current_span
 
 from otelbridge import sdk
-from otelbridge.core.spans.describe import Describer
 from otelbridge.sdk import pricing
+from otelbridge.spans.describe import Describer
 from tests.sdk.support import effects, outline, shaped, totals
 
 SECRET = "ghp_" + "a1B2" * 9

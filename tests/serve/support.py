@@ -12,10 +12,6 @@ import urllib3
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from otelbridge.apps.serve.intake import Intake
-from otelbridge.apps.serve.metrics import Metrics
-from otelbridge.apps.serve.pipeline import Limits, Pipeline
-from otelbridge.apps.serve.session import ServeContext
 from otelbridge.config import Settings
 from otelbridge.engine.timeouts import Timeouts
 from otelbridge.export.base import Receipt
@@ -23,6 +19,10 @@ from otelbridge.export.encoding import Batcher, encode_span
 from otelbridge.export.outbox import Outbox
 from otelbridge.export.span_queue import SpanQueue
 from otelbridge.inputs.collector.inbox import Inbox
+from otelbridge.live.serve.intake import Intake
+from otelbridge.live.serve.metrics import Metrics
+from otelbridge.live.serve.pipeline import Limits, Pipeline
+from otelbridge.live.serve.session import ServeContext
 from tests.receivers import spans_of
 from tests.support import replay
 

@@ -15,9 +15,9 @@ from google.protobuf import json_format
 from google.rpc.error_details_pb2 import RetryInfo
 from google.rpc.status_pb2 import Status
 
-from otelbridge.apps.serve.access import Access, Address, read_tokens
-from otelbridge.apps.serve.over_http import HttpListener
 from otelbridge.errors import SettingError
+from otelbridge.live.serve.access import Access, Address, read_tokens
+from otelbridge.live.serve.over_http import HttpListener
 from tests.claude import Transcript
 from tests.receivers import Certificates, Reply, parse_json, receiver, spans_of
 from tests.serve.support import (
@@ -221,7 +221,7 @@ def test_it_pushes_back_while_the_backend_is_down_and_then_recovers(tmp_path):
 
 
 def test_a_connection_that_never_finishes_its_head_is_closed(rig, monkeypatch):
-    monkeypatch.setattr("otelbridge.apps.serve.over_http._LONGEST_SILENCE", 0.2)
+    monkeypatch.setattr("otelbridge.live.serve.over_http._LONGEST_SILENCE", 0.2)
     listener = HttpListener(Address("127.0.0.1", 0), Access(), rig.intake, LIMIT, str, bytes)
     listener.start()
     with socket.create_connection(listener.address, timeout=30) as connection:

@@ -8,8 +8,8 @@ import sys
 import pytest
 
 from otelbridge import events as ev
-from otelbridge.apps.serve.intake import Refusal
-from otelbridge.core.formats.wire import parse_message, to_message
+from otelbridge.formats.wire import parse_message, to_message
+from otelbridge.live.serve.intake import Refusal
 from otelbridge.v1.events_pb2 import SessionEvent
 from otelbridge.v1.ingest_pb2 import AppendRequest, ResumeRequest
 from tests.receivers import receiver

@@ -9,9 +9,9 @@ from random import Random
 
 import pytest
 
-from otelbridge.apps.serve.intake import Refusal
-from otelbridge.core.spans.assembler import Assembler
 from otelbridge.inputs.transcripts import recognise_bytes
+from otelbridge.live.serve.intake import Refusal
+from otelbridge.spans.assembler import Assembler
 from otelbridge.storage.database import StorageError
 from tests.claude import Transcript
 from tests.serve.support import NUMBER, OFFSET, essence, records_of, records_under, replayed, request
@@ -233,7 +233,7 @@ def test_a_fault_in_detection_spares_the_other_files(rig, path, monkeypatch):
     def faulty(chunks, name):
         return 1 / 0 if name.name == path.name else recognise_bytes(chunks, name)
 
-    monkeypatch.setattr("otelbridge.apps.serve.assignment.recognise_bytes", faulty)
+    monkeypatch.setattr("otelbridge.live.serve.assignment.recognise_bytes", faulty)
     rig.send(records_of(path) + records_under(SAMPLE))
     assert essence(rig.finish()) == essence(replayed(SAMPLE))
     assert rig.counts["files_ignored"] == 1

@@ -3,8 +3,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from otelbridge import events as ev
-from otelbridge.core.spans.assembler import Assembler
-from otelbridge.core.spans.options import Options
+from otelbridge.spans.assembler import Assembler
+from otelbridge.spans.options import Options
 from tests.support import Spans, check_shape
 
 T0 = 1_780_000_000_000_000_000

@@ -7,11 +7,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from otelbridge import events as ev
-from otelbridge.core.formats.usual_tools import usual_call
-from otelbridge.core.redaction import Redactor
-from otelbridge.core.spans.assembler import Assembler
-from otelbridge.core.spans.options import Options
-from otelbridge.core.spans.text import HomeRelative, WithoutPaths
+from otelbridge.formats.usual_tools import usual_call
+from otelbridge.redaction import Redactor
+from otelbridge.spans.assembler import Assembler
+from otelbridge.spans.options import Options
+from otelbridge.spans.text import HomeRelative, WithoutPaths
 from tests.claude import Transcript
 from tests.support import run
 

@@ -7,11 +7,11 @@ import pytest
 
 OPENING = """
 import sys
-from otelbridge.core.spans import price_list as module
-from otelbridge.core.spans.price_list import price_list
+from otelbridge.spans import price_list as module
+from otelbridge.spans.price_list import price_list
 """
 EVERY_RATE = """
-from otelbridge.core.spans.prices import Prices
+from otelbridge.spans.prices import Prices
 models = [(provider.id, model.id) for provider in price_list().providers for model in provider.models]
 for tier in "", "fast", "priority":
     for time in 1_740_000_000, 1_796_835_000:

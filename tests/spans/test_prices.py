@@ -3,9 +3,9 @@ from datetime import UTC, datetime
 import genai_prices
 import pytest
 
-from otelbridge.core.spans.prices import Prices, Rates
-from otelbridge.core.spans.providers import provider_name
 from otelbridge.events import Usage
+from otelbridge.spans.prices import Prices, Rates
+from otelbridge.spans.providers import provider_name
 
 NOON = datetime(2026, 6, 1, 12, tzinfo=UTC)
 

@@ -1,7 +1,7 @@
 import pytest
 
-from otelbridge.core.redaction import Redactor
-from otelbridge.core.spans.text import CUT_MARK, clean
+from otelbridge.redaction import Redactor
+from otelbridge.spans.text import CUT_MARK, clean
 from tests.claude import Transcript
 from tests.support import replay
 

@@ -5,7 +5,7 @@ import time
 from itertools import groupby
 from random import Random
 
-from otelbridge.core.formats.base import parse_time
+from otelbridge.formats.base import parse_time
 from tests.receivers import Reply, receiver
 from tests.support import run
 from tests.watch.support import Watch, append, check_whole, configure, replayed

@@ -7,10 +7,6 @@ from contextlib import closing, contextmanager
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from otelbridge.apps.watch import follower, watcher
-from otelbridge.apps.watch.follower import WatchContext
-from otelbridge.apps.watch.state import WatchState
-from otelbridge.apps.watch.watcher import Plan, Watcher
 from otelbridge.config import Settings
 from otelbridge.engine.projects import Projects
 from otelbridge.engine.timeouts import Timeouts
@@ -18,6 +14,10 @@ from otelbridge.export.base import Receipt
 from otelbridge.export.outbox import Outbox
 from otelbridge.export.span_queue import SpanQueue
 from otelbridge.inputs import changes
+from otelbridge.live.watch import follower, watcher
+from otelbridge.live.watch.follower import WatchContext
+from otelbridge.live.watch.state import WatchState
+from otelbridge.live.watch.watcher import Plan, Watcher
 from tests.receivers import spans_of
 from tests.watch.support import append, attributes, check_whole
 

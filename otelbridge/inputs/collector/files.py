@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec import Struct
 
-from otelbridge.core.formats.base import Header
-from otelbridge.core.spans.span import Attributes
 from otelbridge.engine.transcript import session_key
+from otelbridge.formats.base import Header
 from otelbridge.inputs.collector.ordering import START, Location
+from otelbridge.spans.span import Attributes
 from otelbridge.storage.database import Database
 from otelbridge.words import encodable
 

@@ -11,10 +11,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
-from otelbridge.core.spans.span import Attributes
 from otelbridge.inputs.collector.files import File, Files
 from otelbridge.inputs.collector.ordering import Location, Record, furthest, in_turn, whole_lines
 from otelbridge.inputs.collector.schema import FILE_NAME, SCHEMA
+from otelbridge.spans.span import Attributes
 from otelbridge.storage.database import Database, StorageError, StorageFull
 
 EVENTS = "events"  # the sender of the event service's sessions; a log's sender is a digest

@@ -14,12 +14,12 @@ from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from google.protobuf.message import DecodeError
 from opentelemetry.proto.collector.logs.v1 import logs_service_pb2
 
-from otelbridge.core.digests import digest
-from otelbridge.core.formats.base import BadRecord
-from otelbridge.core.formats.reader import MAX_LINE_BYTES
-from otelbridge.core.spans.span import Attributes
+from otelbridge.digests import digest
+from otelbridge.formats.base import BadRecord
+from otelbridge.formats.reader import MAX_LINE_BYTES
 from otelbridge.inputs.collector.inbox import Shipment
 from otelbridge.inputs.collector.ordering import Location, Record
+from otelbridge.spans.span import Attributes
 from otelbridge.words import encodable
 
 Values = dict[str, Any]

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from otelbridge.core.formats.reader import MAX_LINE_BYTES
+from otelbridge.formats.reader import MAX_LINE_BYTES
 
 _SLACK = 16  # bytes between two records that are taken for line ends and padding: no record is so short
 _MOST_PIECES = 256

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from anthropic._base_client import AsyncAPIClient, SyncAPIClient
 
-from otelbridge.core.formats.base import Json
-from otelbridge.core.formats.loose import as_object, as_text
+from otelbridge.formats.base import Json
+from otelbridge.formats.loose import as_object, as_text
 from otelbridge.sdk.integrations import clients
 
 # The field of a delta, and the field of its block that it adds to.

@@ -22,11 +22,11 @@ from claude_agent_sdk import ClaudeAgentOptions
 from claude_agent_sdk._internal.transport.subprocess_cli import SubprocessCLITransport
 
 from otelbridge import events as ev
-from otelbridge.core.formats import format_named
-from otelbridge.core.formats.base import Context, Header, Json, parse_time
-from otelbridge.core.formats.claude_code.parser import NAME
-from otelbridge.core.formats.loose import as_list, as_object, as_text
-from otelbridge.core.formats.reader import Reader
+from otelbridge.formats import format_named
+from otelbridge.formats.base import Context, Header, Json, parse_time
+from otelbridge.formats.claude_code.parser import NAME
+from otelbridge.formats.loose import as_list, as_object, as_text
+from otelbridge.formats.reader import Reader
 from otelbridge.sdk.context import outer_context
 from otelbridge.sdk.diagnostics import guarded, warn
 from otelbridge.sdk.responses import field

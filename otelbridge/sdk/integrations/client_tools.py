@@ -11,8 +11,8 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
-from otelbridge.core.formats.base import Json
-from otelbridge.core.formats.loose import as_list, as_object, as_text, content_text
+from otelbridge.formats.base import Json
+from otelbridge.formats.loose import as_list, as_object, as_text, content_text
 from otelbridge.sdk import responses
 from otelbridge.sdk.limits import MOST_OPEN
 from otelbridge.sdk.scopes import Call, Scope

@@ -16,8 +16,8 @@ from typing import Any, ClassVar
 import msgspec
 from opentelemetry.context import attach, get_current
 
-from otelbridge.core.formats.base import Json
-from otelbridge.core.formats.loose import as_object, as_text
+from otelbridge.formats.base import Json
+from otelbridge.formats.loose import as_object, as_text
 from otelbridge.sdk import responses
 from otelbridge.sdk.diagnostics import guarded
 from otelbridge.sdk.integrations import client_tools

@@ -17,7 +17,7 @@ from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.tracers.context import register_configure_hook
 from opentelemetry.context import Context, attach, get_current
 
-from otelbridge.core.formats.loose import as_list, as_text, content_text
+from otelbridge.formats.loose import as_list, as_text, content_text
 from otelbridge.sdk import responses
 from otelbridge.sdk.diagnostics import guarded
 from otelbridge.sdk.limits import MOST_OPEN

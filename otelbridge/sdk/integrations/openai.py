@@ -7,8 +7,8 @@ from typing import Any
 
 from openai import AsyncOpenAI, OpenAI
 
-from otelbridge.core.formats.base import Json
-from otelbridge.core.formats.loose import as_list, as_object, as_text
+from otelbridge.formats.base import Json
+from otelbridge.formats.loose import as_list, as_object, as_text
 from otelbridge.sdk.integrations import clients
 
 _refusing: set[str] = set()  # servers that do not take `stream_options`

@@ -15,8 +15,8 @@ from agents import tracing
 from agents.tracing.processors import default_processor
 from opentelemetry.context import Context, attach, get_current
 
-from otelbridge.core.formats.loose import as_list, as_text, content_text
 from otelbridge.events import AgentHandedOff
+from otelbridge.formats.loose import as_list, as_text, content_text
 from otelbridge.sdk import responses
 from otelbridge.sdk.diagnostics import guarded
 from otelbridge.sdk.limits import MOST_OPEN

@@ -15,7 +15,7 @@ from pydantic_ai.messages import ModelResponse, TextPart, ThinkingPart, ToolCall
 from pydantic_ai.models import Model, StreamedResponse
 from pydantic_ai.models.wrapper import WrapperModel
 
-from otelbridge.core.formats.loose import as_text
+from otelbridge.formats.loose import as_text
 from otelbridge.sdk.diagnostics import guarded, warn
 from otelbridge.sdk.model_calls import ModelCall
 from otelbridge.sdk.scopes import Scope

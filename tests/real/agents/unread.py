@@ -7,9 +7,9 @@ from collections import defaultdict
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from otelbridge.core.formats import format_named
-from otelbridge.core.formats.base import Context, Refused
-from otelbridge.core.formats.reader import Reader
+from otelbridge.formats import format_named
+from otelbridge.formats.base import Context, Refused
+from otelbridge.formats.reader import Reader
 from otelbridge.inputs.sessions import Finder
 from otelbridge.inputs.transcripts import chunks_of
 

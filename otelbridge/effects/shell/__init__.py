@@ -1,0 +1,59 @@
+"""Reads a shell command line for what it touches, without running it.
+
+`heredocs` lifts here-documents out, `plain` or else `grammar` parses the rest into `syntax`,
+and `walker` follows that, asking the table in `programs` what each program does.
+"""
+
+from __future__ import annotations
+
+from functools import lru_cache
+
+from msgspec import Struct
+
+from otelbridge.effects.attempts import Attempt
+from otelbridge.effects.shell.heredocs import lift_heredocs, without_nested_bodies
+from otelbridge.effects.shell.status import UNKNOWN_FAILURE
+from otelbridge.effects.shell.walker import Walker
+from otelbridge.events import Effect
+
+_LONGEST_CACHED = 8192
+
+
+class Reading(Struct, frozen=True, gc=False):
+    """What a command line shows."""
+
+    effects: tuple[Effect, ...] = ()
+    patterns: tuple[Effect, ...] = ()  # changes to whatever files matched, as by `rm build/*`
+    attempts: tuple[Attempt, ...] = ()  # whatever the exit code
+    program: str = ""  # names the command in a span's name
+    display: str = ""  # the command without the bodies of here-documents and patches
+    only_reads: bool = False
+    incomplete: bool = False  # it may have changed files that it does not name
+    may_serve: bool = False  # it may listen on a port that only its output tells
+    background: bool = False
+    holds_secret: bool = False  # set by whoever redacts it
+
+
+def read_command(command: str, cwd: str, exit_code: int | None = 0) -> Reading:
+    """Infer a command's effects. `exit_code` is None if it failed or hung with no known code."""
+    return (_read_cached if len(command) <= _LONGEST_CACHED else _read)(command, cwd, exit_code)
+
+
+def _read(command: str, cwd: str, exit_code: int | None) -> Reading:
+    source = lift_heredocs(command)
+    walker = Walker()
+    walker.follow(source, cwd, UNKNOWN_FAILURE if exit_code is None or exit_code < 0 else exit_code)
+    return Reading(
+        effects=tuple(walker.effects),
+        patterns=tuple(walker.patterns),
+        attempts=tuple(dict.fromkeys(walker.attempts)),
+        program=walker.program,
+        display=without_nested_bodies(source.display),
+        only_reads=walker.only_reads,
+        incomplete=walker.incomplete,
+        may_serve=walker.may_serve,
+        background=walker.background,
+    )
+
+
+_read_cached = lru_cache(maxsize=1024)(_read)

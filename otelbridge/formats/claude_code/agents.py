@@ -1,0 +1,103 @@
+"""Tying sub-agents to the calls that started them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Container, Iterator, Mapping
+from typing import NamedTuple
+
+import msgspec
+
+from otelbridge.events import AgentEnded, AgentSpawned, AgentStarted, Event
+from otelbridge.formats.base import Json
+from otelbridge.formats.claude_code.records import Block, Outcome, Progress, Record
+from otelbridge.formats.loose import as_object, as_text, first_text
+
+SPAWNING = frozenset(("Task", "Agent"))
+
+_HELPERS = {
+    "acompact": "compact",
+    "aside_question": "side-question",
+    "aprompt_suggestion": "prompt-suggestion",
+}
+_NAMED_CHILD = re.compile(r"^agentId: (\w+)", re.MULTILINE)
+
+
+def started(agent: str, sidecar: Json) -> AgentStarted:
+    return AgentStarted(
+        agent=agent,
+        name=as_text(sidecar.get("agentType")) or _HELPERS.get(agent.partition("-")[0], ""),
+        parent=as_text(sidecar.get("parentAgentId")),
+        call_id=as_text(sidecar.get("toolUseId")),
+    )
+
+
+def spawned(call: Block, agent: str) -> AgentSpawned:
+    arguments = as_object(call.input)
+    return AgentSpawned(
+        agent=agent,
+        call_id=call.id or "",
+        name=first_text(arguments, "subagent_type", "name"),
+        prompt=as_text(arguments.get("prompt")),
+        background=arguments.get("run_in_background") is True,
+    )
+
+
+def handed_back(call_id: str, child: str, outcome: Outcome, output: str, agent: str) -> Iterator[Event]:
+    """A sub-agent's own transcript has no outcomes, so there the result's text names the child."""
+    child = child or as_text(outcome.agent_id) or "".join(_NAMED_CHILD.findall(output)[-1:])
+    background = outcome.status not in (None, "completed", "forked") or output.startswith("Async agent")
+    yield AgentSpawned(agent=agent, call_id=call_id, child=child, background=background)
+    if child and not background:
+        yield AgentEnded(agent=child)
+
+
+def relayed(record: Record, known: Container[str]) -> Record | None:
+    """The record of a sub-agent that this `progress` record repeats, if the agent's own file is absent."""
+    progress = record.data
+    if not isinstance(progress, Progress) or not progress.message:
+        return None
+    agent = as_text(progress.agent_id)
+    if not agent or agent in known:
+        return None
+    inner = msgspec.json.decode(progress.message, type=Record, strict=False)
+    inner.is_sidechain, inner.agent_id, inner.cwd = True, agent, record.cwd
+    inner.uuid, inner.timestamp = inner.uuid or record.uuid, inner.timestamp or record.timestamp
+    return inner if inner.type in ("user", "assistant") else None
+
+
+class Relayed(NamedTuple):
+    """What `progress` records told of a sub-agent. It counts only if its own file never comes."""
+
+    call_id: str
+    opening: list[Event]
+    records: list[Record]
+
+
+class InlineAgents:
+    """Early versions wrote sub-agents into the main file, each as a chain of records."""
+
+    def __init__(self) -> None:
+        self.child_of: dict[str, str] = {}  # by call id
+        self._agent_of: dict[str, str] = {}
+        self._latest = ""
+
+    def agent_of(self, record: Record) -> str:
+        agent = record.agent_id or self._agent_of.get(record.parent_uuid or "")
+        if not agent:
+            opens = record.parent_uuid is None or not self._latest
+            agent = (record.uuid or "") if opens else self._latest
+        self._agent_of[record.uuid or ""] = self._latest = agent
+        return agent
+
+    def prompted(self, agent: str, prompt: str, open_calls: Mapping[str, Block]) -> Iterator[Event]:
+        for call_id, call in open_calls.items():
+            if call_id not in self.child_of and as_object(call.input).get("prompt") == prompt:
+                yield from self.started_by(call, agent)
+                return
+
+    def started_by(self, call: Block, agent: str) -> Iterator[Event]:
+        if call.id and call.id not in self.child_of and agent not in self.child_of.values():
+            self.child_of[call.id] = agent
+            yield AgentSpawned(call_id=call.id, child=agent)
+            yield AgentStarted(agent=agent, name=as_text(as_object(call.input).get("subagent_type")))

@@ -1,0 +1,78 @@
+"""Copilot's tool calls, and the permissions that they wait for."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from otelbridge import events as ev
+from otelbridge.formats.copilot.records import Data, Request
+from otelbridge.formats.loose import as_int, as_object, as_objects, as_text, first_text
+from otelbridge.formats.usual_tools import usual_call
+
+_EXITED = re.compile(r"\n?<(?:shellId: \S+ completed|exited) with exit code (-?\d{1,10})>\Z")
+_RUNNING = re.compile(
+    r"<command (?:with shellId: (\S+) is still running|started in [a-z ]*shellId: ([^\s>]+))"
+)
+_ERROR_TYPES = {"denied": "denied", "rejected": "denied", "timeout": "timeout"}
+_DECIDERS = {"human_response": "person", "assisted_approval": "classifier"}
+
+
+class Tools:
+    def __init__(self) -> None:
+        self.agent_of: dict[str, str] = {}  # by the id of each open call
+        self._calls: dict[str, ev.ToolCalled] = {}
+        self._asked: dict[str, str] = {}  # call ids, by the id of the request for permission
+
+    def called(self, request: Request, time: int, agent: str) -> Iterator[ev.Event]:
+        if request.tool_call_id and request.tool_call_id not in self._calls:
+            call = usual_call(request.tool_call_id, request.name, request.arguments, time=time, agent=agent)
+            call.mcp_server = request.mcp_server_name or ""
+            self._calls[call.id], self.agent_of[call.id] = call, agent
+            yield call
+
+    def returned(self, data: Data, time: int) -> Iterator[ev.Event]:
+        call = self._calls.pop(as_text(data.tool_call_id), None)
+        if call is None:
+            return  # such as that of a person's own command
+        error, agent = as_object(data.error), self.agent_of.pop(call.id)
+        output = first_text(as_object(data.result), "content") or first_text(error, "message")
+        result = ev.ToolReturned(time=time, agent=agent, id=call.id, output=output)
+        if exited := _EXITED.search(output, max(len(output) - 200, 0)):
+            result.output, result.exit_code = output[: exited.start()], int(exited[1])
+        elif running := call.command and _RUNNING.search(output):
+            result.background_id = running[1] or running[2]
+        if (code := as_int(as_object(data.shell_execution).get("exitCode"))) is not None:
+            result.exit_code = code
+        if data.success is False and not result.exit_code:
+            result.error_type = _ERROR_TYPES.get(first_text(error, "code"), "tool_error")
+        if not call.effects:
+            result.effects = tuple(
+                ev.Effect("deleted" if edit.get("kind") == "delete" else "written", path)
+                for edit in as_objects(data.file_edits)
+                if (path := first_text(edit, "path"))
+            )
+        if call.name.startswith("read_") and result.exit_code is not None:
+            shell = first_text(as_object(call.arguments), "shellId")
+            yield ev.BackgroundEnded(
+                time=time, agent=agent, background_id=shell, exit_code=result.exit_code, call_id=call.id
+            )
+        yield result
+
+    def asked(self, data: Data, time: int) -> Iterator[ev.Event]:
+        call_id = first_text(as_object(data.permission_request), "toolCallId")
+        if call_id in self._calls:
+            self._asked[as_text(data.request_id)] = call_id
+            yield ev.ApprovalRequested(time=time, agent=self.agent_of[call_id], call_id=call_id)
+
+    def answered(self, data: Data, time: int) -> Iterator[ev.Event]:
+        call_id = self._asked.pop(as_text(data.request_id), as_text(data.tool_call_id))
+        if call_id in self._calls:
+            answer, source = first_text(as_object(data.result), "kind"), as_text(data.decision_source)
+            by = _DECIDERS.get(source) or (
+                "hook" if "hook" in answer else "rule" if source or "rule" in answer else "person"
+            )
+            approved = answer.startswith("approved")
+            yield ev.ApprovalResolved(
+                time=time, agent=self.agent_of[call_id], call_id=call_id, approved=approved, by=by
+            )

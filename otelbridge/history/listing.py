@@ -1,0 +1,109 @@
+"""The files under a command's paths, and which of them a change can concern."""
+
+# ruff: noqa: PTH112, PTH116, PTH120
+from __future__ import annotations
+
+import os
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cache
+from hashlib import blake2b
+from importlib.util import find_spec
+from stat import S_ISREG
+from typing import NamedTuple
+
+import otelbridge
+from otelbridge.config import Settings
+from otelbridge.inputs.walking import is_within, walk
+
+# A link is a digest of an id or a path. Files that share one, even through others, are grouped together.
+LINK_BYTES = 8
+ALWAYS = bytes(LINK_BYTES)  # on files that depend on something outside the listing
+
+
+class Scope(NamedTuple):
+    """What a command asks about."""
+
+    roots: Sequence[str]  # absolute
+    is_default: bool = False  # the agents' own folders, which come and go
+
+    @property
+    def name(self) -> bytes:
+        return b"" if self.is_default else digest(*sorted(self.roots))
+
+    def covers(self, path: str) -> bool:
+        return any(is_within(path, root) for root in self.roots)
+
+
+def digest(*parts: object, size: int = 16) -> bytes:
+    return blake2b(repr(parts).encode(), digest_size=size).digest()
+
+
+def link(name: str) -> bytes:
+    return digest(name, size=LINK_BYTES)
+
+
+def split(links: bytes) -> list[bytes]:
+    return [links[at : at + LINK_BYTES] for at in range(0, len(links), LINK_BYTES)]
+
+
+def stamp(path: str) -> tuple[int, ...]:
+    """Empty unless it is a file. A program can set the time of change back, but not `st_ctime`."""
+    try:
+        status = os.stat(path)
+    except (OSError, ValueError):
+        return ()
+    is_file = S_ISREG(status.st_mode)
+    return (status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino) if is_file else ()
+
+
+def scan(scope: Scope, on_problem: Callable[[str], None]) -> dict[str, tuple[int, ...]]:
+    """Stamps are taken before any reading, so a file that grows meanwhile is read again next time."""
+
+    def paths(root: str) -> Iterable[str]:
+        if os.path.isdir(root):
+            return walk(root, lambda path, cause: on_problem(f"{path}: {cause}"))
+        return root, f"{root}-wal"
+
+    found = (path for root in scope.roots for path in paths(root) if not path.endswith("-shm"))
+    return {path: stamped for path in found if (stamped := stamp(path)) or os.path.islink(path)}  # noqa: PTH114
+
+
+def connected(seeds: set[bytes], listing: Mapping[bytes, bytes]) -> set[bytes]:
+    """The entries that these links lead to. Their links are added to `seeds`."""
+    by_link: defaultdict[bytes, list[bytes]] = defaultdict(list)
+    for entry, links in listing.items():
+        for each in split(links):
+            by_link[each].append(entry)
+    found, queue = set[bytes](), list(seeds)
+    while queue:
+        for entry in by_link.pop(queue.pop(), ()):
+            if entry not in found:
+                found.add(entry)
+                queue += (more := split(listing[entry]))
+                seeds.update(more)
+    return found
+
+
+def cache_key(settings: Settings) -> bytes:
+    """A digest of the code and the settings that shape a row."""
+    prices = settings.prices_path
+    return digest(code_stamp(), settings.file.redact, prices and (prices.absolute(), stamp(str(prices))))
+
+
+@cache
+def code_stamp() -> bytes:
+    """Changes with any upgrade of otelbridge or of its prices, also one from git that keeps the version."""
+    package, prices = os.path.dirname(otelbridge.__file__), find_spec("genai_prices")
+    sources = [path for path in walk(package, lambda *error: None) if path.endswith(".py")]
+    return digest([stamp(path)[:2] for path in (*sources, *_files_beside(prices.origin if prices else None))])
+
+
+def packages_stamp() -> int:
+    """Changes when any package is installed, which may bring a format."""
+    spec = find_spec("msgspec")
+    return os.stat(os.path.dirname(os.path.dirname(spec.origin))).st_mtime_ns if spec and spec.origin else 0
+
+
+def _files_beside(module: str | None) -> Iterator[str]:
+    return walk(os.path.dirname(module), lambda *error: None) if module else iter(())

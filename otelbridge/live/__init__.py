@@ -1,0 +1,1 @@
+"""Sessions that are still running: `watch`, hooks and `serve`."""

@@ -1,0 +1,81 @@
+"""Settings belong to a session: one process follows many, each as its own hook asked."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, get_args
+
+from otelbridge.config import Settings
+from otelbridge.export.signals import SIGNALS, Signal
+from otelbridge.spans.options import Content
+
+_SHAPING = ("OTELBRIDGE_CONTENT", "OTELBRIDGE_TRACE_PER", "OTEL_RESOURCE_ATTRIBUTES", "OTEL_SERVICE_NAME")
+
+
+class OtherDestination(Exception):
+    """The session's hook sends elsewhere than this follower does."""
+
+
+def for_follower(own: bytes, follower: Settings) -> Settings:
+    """For the process that a hook started, whose own flags and variables are just another session's.
+
+    `own` is what the session's hook said, or empty if an earlier release's said nothing. Raises SettingError.
+    """
+    if not own:
+        return _with_least_content(follower, Settings(follower.config, environ={}))
+    settings = _of_hook(own)
+    asked, ours = settings.for_hooks(), follower.for_hooks()
+    for signal in settings.wanted_signals:
+        if _receiver(asked, signal) != _receiver(ours, signal):
+            raise OtherDestination(f"its hook sends to {asked.destination_of(signal)}")
+    return settings
+
+
+def for_watch(own: bytes, watch: Settings) -> Settings:
+    """A person started `watch`, so its choices hold. The hook's can only show less, or shape the trace."""
+    if not own:
+        return watch
+    hook = _of_hook(own)
+    # The watch's own destinations and switches stay, and the hook's switches can only add to them.
+    off = (hook.switched_off(signal).partition("=") for signal in SIGNALS)
+    taken = {name: it for name, it in hook.environ.items() if name.startswith(_SHAPING)}
+    environ = {**watch.environ, **taken, **{name: value for name, _, value in off if name}}
+    settings = replace(watch, environ=environ, prices=watch.prices or hook.prices)
+    settings.signals = ",".join(watch.chosen_signals[0])
+    settings.content = watch.choice("content")[0]
+    if not hook.may_be_new:  # it named a file
+        settings.config = hook.config
+    if hook.choice("trace_per")[1] != "default":
+        settings.trace_per = hook.choice("trace_per")[0]
+    return settings if hook.choice("content")[1] == "default" else _with_least_content(settings, hook)
+
+
+def _of_hook(own: bytes) -> Settings:
+    given: dict[str, Any] = dict(pair.partition("=")[::2] for pair in os.fsdecode(own).split("\0"))
+    return Settings(
+        config=Path(given.get("--config") or given["default config"]),
+        may_be_new="--config" not in given,
+        endpoint=given.get("--endpoint"),
+        protocol=given.get("--protocol"),
+        signals=given.get("--signals"),
+        metrics_endpoint=given.get("--metrics-endpoint"),
+        logs_endpoint=given.get("--logs-endpoint"),
+        content=given.get("--content"),
+        trace_per=given.get("--trace-per"),
+        prices=Path(given["--prices"]) if "--prices" in given else None,
+        environ={name: value for name, value in given.items() if name.startswith("OTEL")},
+    )
+
+
+def _with_least_content(settings: Settings, other: Settings) -> Settings:
+    levels = settings.choice("content")[0], other.choice("content")[0]
+    return replace(settings, content=min(levels, key=get_args(Content).index))
+
+
+def _receiver(settings: Settings, signal: Signal) -> tuple[object, ...]:
+    """Credentials can name a tenant."""
+    destination, file = settings.destination_of(signal), settings.file
+    credentials = file.headers, getattr(file, f"{signal}_headers", {}), settings.headers_command(signal)
+    return destination.host, destination.port, credentials

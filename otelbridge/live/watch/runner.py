@@ -1,0 +1,239 @@
+"""A watcher with its outbox and sender, for as long as `watch` or a hook's follower runs."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
+from pathlib import Path
+from typing import Literal
+
+from otelbridge.config import Settings
+from otelbridge.engine.projects import Projects
+from otelbridge.engine.timeouts import Timeouts
+from otelbridge.export.exporter import ONE_ATTEMPT
+from otelbridge.export.outbox import Outbox
+from otelbridge.export.sender import Sender
+from otelbridge.export.signals import Signal
+from otelbridge.export.span_queue import SpanQueue
+from otelbridge.inputs.opening import stamp_of
+from otelbridge.live.hooks.entry import FOLLOWER_LOCK
+from otelbridge.live.hooks.presence import announce
+from otelbridge.live.hooks.session_settings import for_follower, for_watch
+from otelbridge.live.watch.follower import Follower, WatchContext
+from otelbridge.live.watch.state import WatchState
+from otelbridge.live.watch.watcher import Plan, Stopped, Watcher
+from otelbridge.storage.database import StorageError, StorageReplaced
+from otelbridge.storage.locks import LockFile
+from otelbridge.words import counted
+
+_TAKEOVER_LOCK = "takeover.lock"  # while --once holds it, other processes let go of their sessions
+_REORDER = 1.0  # a sub-agent's file may be noticed this much later than its parent's
+_TICK = 0.2
+_PARTING_SECONDS = 2.0  # for the last spans, after a signal
+_OTHERS_SECONDS = 30.0  # how long --once waits for a session that another process follows
+_MOST_PASSES = 3
+# How long a backend or a disk may stay out of order before the run ends and leaves the rest to the next.
+_GIVE_UP = {"watch": float("inf"), "once": 5.0, "hooks": 600.0}
+_REPEAT_AFTER, _REMEMBERED = 600.0, 1000
+
+
+@dataclass
+class Run:
+    """Mode "once" ends when it has caught up, and "hooks" when no announced session is open."""
+
+    mode: Literal["watch", "once", "hooks"]
+    state_dir: Path
+    settings: Settings
+    say: Callable[[str], None]
+    watched: Callable[[], dict[str, int]] = dict
+    only: str | None = None
+    lenient: bool = False
+    stale_after: float | None = None
+    looked_back_at: int = 0
+    on_ready: Callable[[], None] = lambda: None
+    on_follow: Callable[[Follower], None] = lambda follower: None
+
+    # How it went
+    accepted: Counter[Signal] = field(default_factory=Counter)
+    waiting: Counter[Signal] = field(default_factory=Counter)
+    ever_accepted: Counter[Signal] = field(default_factory=Counter)
+    left_to_others: set[str] = field(default_factory=set)
+    unfinished: int = 0
+    failed: bool = False
+    is_stuck: bool = False  # the outbox stayed full or unusable
+    stopping: bool = False
+
+    _said: dict[str, float] = field(default_factory=dict)
+    _reloading = False
+    _busy_at: float = field(default_factory=time.monotonic)
+    _config_stamp: tuple[int, ...] = ()
+    _stuck: tuple[int, float] = (0, 0.0)
+
+    def __call__(self) -> None:
+        while True:
+            self._config_stamp, self._reloading = self._stamp_of_settings(), False
+            self._with_settings()
+            if not self._reloading or self.stopping:
+                return
+            time.sleep(1.0)  # an editor may be halfway through saving it
+            self.say(f"reading {self.settings.path} again")
+            self.settings = replace(self.settings)
+
+    def stop(self) -> None:
+        """Safe in a signal handler, since it takes no lock."""
+        self.stopping = True
+
+    def report(self, message: str) -> None:
+        """A problem that lasts is told now and then, not at each look."""
+        now = time.monotonic()
+        if now - self._said.get(message, -_REPEAT_AFTER) >= _REPEAT_AFTER:
+            if len(self._said) >= _REMEMBERED:
+                self._said.clear()
+            self._said[message] = now
+            self.say(message)
+
+    def _with_settings(self) -> None:
+        settings = self.settings.for_hooks() if self.mode == "hooks" else self.settings
+        plan, exporters = self._plan(settings), settings.open_exporters(ONE_ATTEMPT)
+        with (
+            Outbox(self.state_dir, settings.outbox_bytes, self.say) as outbox,
+            Sender(outbox, exporters, self.say, settings.own_resource) as sender,
+        ):
+            state = WatchState(SpanQueue(outbox, lambda error: self._wait_for_room(error, sender)))
+            context = WatchContext(state, self.lenient, self.report, cache(settings.backend_of))
+            for _ in range(_MOST_PASSES):  # the sender may find damage after the watcher has ended
+                with contextlib.suppress(Stopped):
+                    while not self._watch(outbox, sender, context, plan):
+                        pass
+                generation = outbox.generation
+                with contextlib.suppress(StorageReplaced):
+                    self._flush(sender)
+                    if generation == outbox.generation and not outbox.damage():
+                        break
+                if self.stopping or self._reloading or self.is_stuck:
+                    break
+            sender.stop()
+            self.accepted.update(dict.fromkeys(settings.wanted_signals, 0) | +sender.accepted)
+            self.waiting = outbox.waiting()
+            self.ever_accepted = Counter({it: outbox.backlog(it).accepted for it in settings.wanted_signals})
+            self.failed |= sender.refused.total() > 0
+
+    def _stamp_of_settings(self) -> tuple[int, ...]:
+        return *stamp_of(str(self.settings.path)), *stamp_of(str(self.settings.machine_path))
+
+    def _plan(self, settings: Settings) -> Plan:
+        # A wrong setting stops the run, not each session.
+        _ = settings.options, settings.resource, settings.temporality
+        stale_after = settings.file.stale_after if self.stale_after is None else self.stale_after
+        once = self.mode == "once"
+        timeouts = Timeouts(stale_after, 0 if once else min(_REORDER, stale_after), once=once)
+        if self.mode == "hooks":
+            settings_for, projects = partial(for_follower, follower=settings), Projects()
+        else:
+            settings_for, projects = partial(for_watch, watch=settings), settings.projects
+        return Plan(
+            self.watched,
+            timeouts,
+            settings_for,
+            projects,
+            self.only,
+            self._check,
+            self.on_follow,
+            notified=self.mode == "watch",
+            signals=settings.wanted_signals,
+            looked_back_at=self.looked_back_at,
+        )
+
+    def _watch(self, outbox: Outbox, sender: Sender, context: WatchContext, plan: Plan) -> bool:
+        """False if it has to start again from what is stored."""
+        generation = outbox.generation
+        with (
+            LockFile(self.state_dir / _TAKEOVER_LOCK) as takeover,
+            LockFile(self.state_dir / FOLLOWER_LOCK) as presence,
+        ):
+            while self._must_give_way(takeover):
+                self._check()
+                time.sleep(_TICK)
+            watcher = Watcher(self.state_dir, context, plan)
+            present, started = self.mode != "watch", time.monotonic()
+            try:
+                watcher.step(0)
+                self.on_ready()
+                self.on_ready = lambda: None
+                while generation == outbox.generation and not self._must_give_way(takeover):
+                    if self._is_done(watcher, outbox, started):
+                        return True
+                    if self.mode == "once" and watcher.elsewhere:
+                        takeover.take()
+                    # While a watch holds this, hooks leave their sessions to it.
+                    present = present or announce(presence, self.state_dir)
+                    self._check()
+                    watcher.step(_TICK)
+            except StorageReplaced:
+                pass
+            except StorageError as error:
+                self._wait_for_room(error, sender)
+            finally:
+                watcher.close()
+                self.unfinished, self.left_to_others = len(watcher.followers), set(watcher.left_to_others)
+                self.failed |= watcher.failed
+        return False
+
+    def _must_give_way(self, takeover: LockFile) -> bool:
+        if self.mode == "once":
+            return False
+        is_free = takeover.take()
+        takeover.release()
+        return not is_free
+
+    def _is_done(self, watcher: Watcher, outbox: Outbox, started: float) -> bool:
+        if self.mode == "once":
+            if watcher.elsewhere or any(note.ended for note in watcher.notes.values()):
+                if time.monotonic() - started < _OTHERS_SECONDS:
+                    return False
+                if watcher.elsewhere:
+                    self.say(
+                        f"another process would not let go of {counted(len(watcher.elsewhere), 'session')}"
+                    )
+                    self.failed = True
+            return True
+        if self.mode == "hooks":
+            if not watcher.notes and not any(it.activity.is_open for it in watcher.followers.values()):
+                return not outbox.waiting() or time.monotonic() - self._busy_at > _GIVE_UP["hooks"]
+            self._busy_at = time.monotonic()
+        return False
+
+    def _check(self) -> None:
+        if self.mode != "once" and self._stamp_of_settings() != self._config_stamp:
+            self._reloading = True
+        if self.mode == "hooks" and not (self.state_dir / FOLLOWER_LOCK).exists():
+            self.stop()
+        if self._reloading or self.stopping:
+            raise Stopped
+
+    def _wait_for_room(self, error: StorageError, sender: Sender) -> None:
+        self.report(f"{error}; reading waits, and nothing is lost while the transcripts stay")
+        now, sent = time.monotonic(), (sender.accepted + sender.refused).total()
+        if sent != self._stuck[0] or not self._stuck[1]:
+            self._stuck = sent, now
+        if now - self._stuck[1] > _GIVE_UP[self.mode]:
+            self.failed = self.is_stuck = True
+            raise Stopped
+        time.sleep(_TICK)
+        self._check()
+
+    def _flush(self, sender: Sender) -> None:
+        if (
+            self.mode == "once"
+            and not sender.flush(_GIVE_UP["once"], lambda: self.stopping)
+            and not sender.is_stuck
+        ):
+            # A request is under way, and has its own time limit.
+            sender.flush(self.settings.destination.timeout, lambda: self.stopping)
+        if self.stopping:
+            deadline = time.monotonic() + _PARTING_SECONDS
+            sender.flush(_PARTING_SECONDS, lambda: time.monotonic() > deadline)

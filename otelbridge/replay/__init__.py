@@ -1,0 +1,1 @@
+"""Sessions at rest to a backend or a file."""

@@ -1,0 +1,82 @@
+"""What a session did that a person should know of: risks, deletions, commits and pull requests."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from msgspec import structs
+
+from otelbridge.effects.paths import is_temporary
+from otelbridge.effects.shell.call import base_name
+from otelbridge.report.ledger import entry_of
+from otelbridge.report.model import Change, Entry, Outcome, RiskyCall
+from otelbridge.report.steps import Step, Trace
+from otelbridge.spans.describe import NEVER_RAN
+from otelbridge.spans.risks import RISK_EVENT
+
+_REBUILT = re.compile(
+    r"""(?x)[/\\](?:node_modules|dist|\.?build|out|target|coverage|htmlcov|\.?venv|__pycache__|\.?te?mp|\.next
+    |\.[\w-]*cache|[^/\\]+\.egg-info|\.DS_Store)(?:[/\\]|$) | \.(?:pyc|o|log|tmp|bak|orig|lock|sock|pid)$"""
+)
+
+
+def risks_of(trace: Trace) -> list[RiskyCall]:
+    found = []
+    for step, note in trace.notes(RISK_EVENT):
+        stated: dict[str, Any] = note.attributes
+        target, at = stated.get("otelbridge.risk.target"), trace.place(step, note.time)
+        found.append(RiskyCall(stated[RISK_EVENT], target, step.name, step.command, _outcome(step), at))
+    return found
+
+
+def _outcome(step: Step) -> Outcome:
+    if step.kind not in ("tool", "process"):
+        return "ran"
+    if step.error_type:
+        return (
+            "denied"
+            if step.error_type == "denied"
+            else "not_run"
+            if step.error_type in NEVER_RAN
+            else "failed"
+        )
+    return "unfinished" if step.unfinished else "ran"
+
+
+def changes_of(trace: Trace) -> Iterator[Change]:
+    for kind in ("commit", "pull_request"):
+        for step, note in trace.notes(f"otelbridge.{kind}"):
+            target, evidence = note.attributes[note.name], note.attributes["otelbridge.effects.evidence"]
+            yield Change(kind, str(target), str(evidence), trace.place(step, note.time))
+
+
+def deletions_of(trace: Trace, folder: str) -> list[Entry]:
+    """A rename is none. A routine one lost nothing: scratch, build output, or a file that is back."""
+    steps = [step for step in trace.steps if step.effects]
+    last_written = {e.target: e.time for step in steps for e in step.effects if e.action == "written"}
+    is_own: dict[str, bool] = {}  # whether the session wrote the file before it ever read it
+    found = []
+    for step in steps:
+        # A source that only compares files states a move as a deletion and a write.
+        written = {base_name(effect.target) for effect in step.effects if effect.action == "written"}
+        for effect in step.effects:
+            path = effect.target
+            if effect.action == "read":
+                is_own.setdefault(path, False)
+            elif effect.action == "written":
+                is_own.setdefault(path, step.may_create)
+            elif effect.action == "deleted" and not effect.is_renamed:
+                if effect.evidence != "inferred" and base_name(path) in written:
+                    continue
+                is_inside = bool(folder) and path.startswith(folder)
+                is_routine = (
+                    is_own.get(path, False)
+                    or ("rmdir" in step.programs and "rm" not in step.programs)
+                    or last_written.get(path, 0) > effect.time
+                    or (is_temporary(path) and not is_inside)
+                    or _REBUILT.search(path.removeprefix(folder)) is not None
+                )
+                found.append(structs.replace(entry_of(trace, step, effect), routine=is_routine))
+    return found

@@ -1,0 +1,256 @@
+"""Sub-agents and their places in the tree.
+
+A parent's and a child's records come from different files, in any order. So both sides are only noted
+as they arrive, and joined when a span has to go out.
+"""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Mapping
+
+from msgspec import Struct
+
+from otelbridge import events as ev
+from otelbridge.digests import digest
+from otelbridge.spans.agent_state import AgentState, Call
+from otelbridge.spans.span import MIN_DURATION, Span
+from otelbridge.spans.tree import Scope, Tree
+
+_CLOCK_JITTER = 1_000_000_000  # a child this little outside the call that waits for it is really inside
+
+
+class _Delegation(Struct):
+    scope: Scope
+    call: Call | None
+    name: str = ""
+    background: bool = False
+    claimed: bool = False
+
+    @property
+    def call_span(self) -> Span | None:
+        return self.call.span if self.call else None
+
+
+class _Child(Struct):
+    lane: AgentState
+    scope: Scope
+    parent: str = ""
+    call_id: str = ""
+    prompt: str = ""
+    prompt_digest: str = ""
+    delegation: _Delegation | None = None
+    depth: int = 0
+
+
+class Family:
+    def __init__(self, tree: Tree, lanes: Mapping[str, AgentState]) -> None:
+        self._tree = tree
+        self._lanes = lanes
+        self._open: dict[str, _Child] = {}
+        self._unplaced: dict[str, _Child] = {}
+        self._ended: dict[str, ev.AgentEnded] = {}
+        self._by_call: dict[tuple[str, str], _Delegation] = {}
+        self._by_child: dict[str, _Delegation] = {}
+        self._by_prompt: dict[str, deque[_Delegation]] = {}
+        self._held_calls: list[Call] = []
+
+    def add(self, lane: AgentState, event: ev.Event) -> None:
+        """Open a sub-agent's span with the first event of its own."""
+        opening = (
+            event if isinstance(event, ev.AgentStarted) else ev.Event(time=event.time, agent=event.agent)
+        )
+        guessed = self._tree.guessed_times
+        span = self._tree.open("agent", opening, "")
+        if not event.time:  # its work will say when it ran
+            span.start = span.end = 0
+            self._tree.guessed_times = guessed
+            del span.attributes["otelbridge.time.estimated"]
+        span.attributes["otelbridge.agent.instance_id"] = self._tree.describe.identifier(event.agent)
+        if not self._tree.per_turn:
+            span.trace_id = self._tree.trace_id
+        lane.scope, lane.ready = Scope(span, None), event.time
+        lane.scope.totals.agents = 1
+        self._open[event.agent] = self._unplaced[event.agent] = _Child(lane, lane.scope)
+
+    def started(self, lane: AgentState, event: ev.AgentStarted) -> None:
+        lane.name = lane.name or event.name
+        lane.ready = event.time or lane.ready
+        if child := self._open.get(event.agent):
+            child.parent = event.parent or child.parent
+            child.call_id = child.call_id or event.call_id
+            if event.time:
+                child.scope.span.cover(event.time, event.time)
+            if event.prompt and not child.prompt_digest:
+                child.prompt_digest = digest(event.prompt)
+                child.prompt = event.prompt if self._tree.describe.shows_content else ""
+
+    def spawned(self, lane: AgentState, event: ev.AgentSpawned) -> None:
+        delegation = self._by_call.get((event.agent, event.call_id))
+        if delegation is None:
+            call = lane.calls.get(event.call_id)
+            delegation = _Delegation(call.scope if call else lane.current, call)
+            if event.call_id:
+                self._by_call[event.agent, event.call_id] = delegation
+            if call and not call.held:
+                call.held = True
+                self._held_calls.append(call)
+        delegation.name = event.name or delegation.name
+        delegation.background |= event.background
+        if event.child:
+            delegation.claimed = True
+            self._by_child.setdefault(event.child, delegation)
+        elif event.prompt:
+            self._by_prompt.setdefault(digest(event.prompt), deque()).append(delegation)
+
+    def name_of(self, agent: str) -> str:
+        """What the parent has called this sub-agent, if anything."""
+        delegation = self._by_child.get(agent)
+        return delegation.name if delegation else ""
+
+    def ended(self, event: ev.AgentEnded) -> None:
+        self._ended[event.agent] = event
+
+    @property
+    def has_open_agents(self) -> bool:
+        return bool(self._open)
+
+    @property
+    def are_all_in(self) -> bool:
+        """Whether every sub-agent that a parent has named has been read, to its end."""
+        return not self._open and self._by_child.keys() <= self._lanes.keys()
+
+    def has_ended(self, agent: str) -> bool:
+        return agent in self._ended
+
+    def place_known(self) -> None:
+        """Place the sub-agents that a record ties to a parent."""
+        for agent, child in list(self._unplaced.items()):
+            if delegation := self._named_delegation(agent, child):
+                self._place(agent, child, delegation)
+
+    def close_ended(self) -> None:
+        for agent in [agent for agent in self._ended if agent in self._lanes and agent not in self._unplaced]:
+            lane, child = self._lanes[agent], self._open.get(agent)
+            call = child.delegation.call if child and child.delegation else None
+            went_on = 0 < self._ended[agent].time < lane.ready - _CLOCK_JITTER
+            if lane.calls or went_on or (call and not call.ended):
+                continue
+            lane.settle_response()
+            if child:
+                self._close(agent)
+            if agent not in self._open:
+                del self._ended[agent]
+        self._release_calls()
+
+    def close_all(self, *, timed_out: bool) -> None:
+        self.place_known()
+        # A parent starts before its children, so in this order it has its own place first.
+        for agent, child in sorted(
+            self._unplaced.items(), key=lambda item: (item[1].scope.span.start, item[0])
+        ):
+            self._place(agent, child, self._delegation_by_prompt(child))
+        for child in self._open.values():
+            scope = child.scope.parent
+            while scope:
+                child.depth, scope = child.depth + 1, scope.parent
+        for agent in sorted(self._open, key=lambda agent: (-self._open[agent].depth, agent)):
+            if timed_out and agent not in self._ended:
+                self._open[agent].scope.span.attributes["otelbridge.timed_out"] = True
+            self._close(agent)
+        self._release_calls()
+
+    def _release_calls(self) -> None:
+        for call in self._held_calls:
+            if call.ended and call.held:
+                call.held = False
+                call.span.parent_id = call.span.parent_id or call.scope.span.span_id
+                self._tree.release(call.span, call.scope)
+        self._held_calls = [call for call in self._held_calls if call.held]
+
+    def _named_delegation(self, agent: str, child: _Child) -> _Delegation | None:
+        parent = "" if child.parent == self._tree.session_id else child.parent
+        return self._by_child.get(agent) or self._by_call.get((parent, child.call_id))
+
+    def _delegation_by_prompt(self, child: _Child) -> _Delegation | None:
+        candidates = self._by_prompt.get(child.prompt_digest)
+        while candidates:
+            if not (delegation := candidates.popleft()).claimed:
+                return delegation
+        return None
+
+    def _place(self, agent: str, child: _Child, delegation: _Delegation | None) -> None:
+        del self._unplaced[agent]
+        span, parent_lane = child.scope.span, self._lanes.get(child.parent)
+        parent_id = None
+        if delegation:
+            delegation.claimed = True
+            parent = delegation.scope
+            parent_id = delegation.call_span and delegation.call_span.span_id
+        else:
+            parent_scope = parent_lane.scope if child.parent and parent_lane else None
+            parent = parent_scope or self._tree.turn_at(span.start)
+            parent_id = parent_lane.call_span_ids.get(child.call_id) if parent_lane else None
+        if _descends(parent, child.scope):  # damaged records can name a circle
+            parent, parent_id, delegation = self._tree.root, None, None
+        child.delegation, child.scope.parent = delegation, parent
+        span.parent_id = parent_id or span.parent_id or parent.span.span_id
+        self._join_trace(child.scope, parent.span.trace_id)
+
+    def _join_trace(self, scope: Scope, trace_id: bytes) -> None:
+        if scope.span.trace_id or not trace_id:
+            return
+        joining = [scope]
+        while joining:
+            scope = joining.pop()
+            scope.span.trace_id = trace_id
+            for span in scope.waiting:
+                self._tree.release(span, scope)
+            scope.waiting = []
+            joining += [child.scope for child in self._open.values() if child.scope.parent is scope]
+
+    def _close(self, agent: str) -> None:
+        child, tree = self._open[agent], self._tree
+        span, delegation, end = child.scope.span, child.delegation, self._ended.get(agent)
+        if not span.trace_id:
+            return  # an ancestor has no place yet
+        del self._open[agent]
+        if end and end.time:
+            span.cover(end.time, end.time)
+        if not span.start:
+            span.start = delegation.call_span.start if delegation and delegation.call_span else tree.clock
+            span.attributes["otelbridge.time.estimated"] = True
+        span.end = max(span.end, span.start + MIN_DURATION)
+        name = child.lane.name or (delegation.name if delegation else "") or "subagent"
+        tree.describe.agent(span, name, child.prompt)
+        if end and end.error_type:
+            tree.describe.failure(span, end.error_type)
+        if child.scope.parent and not self._fit(span, child.scope.parent, delegation):
+            span.attributes["otelbridge.outlives_parent"] = True
+        tree.close(child.scope)
+
+    def _fit(self, span: Span, scope: Scope, delegation: _Delegation | None) -> bool:
+        """Make the parent hold a child that it waited for. False if the child really outlives it."""
+        call_span = delegation.call_span if delegation else None
+        parent = call_span or scope.span
+        if call_span is None and span.parent_id != parent.span_id:
+            return False  # under a call whose times are no longer known
+        overshoot = max(parent.start - span.start, span.end - parent.end)
+        if overshoot <= 0:
+            return True
+        if scope.closed or (
+            delegation and (delegation.background or (delegation.call and not delegation.call.held))
+        ):
+            return False
+        timed = not parent.attributes.keys() & {"otelbridge.unfinished", "otelbridge.time.estimated"}
+        if overshoot > _CLOCK_JITTER and timed and (call_span or parent.kind in ("turn", "wakeup")):
+            return False
+        parent.cover(span.start, span.end)
+        scope.span.cover(span.start, span.end)
+        return True
+
+
+def _descends(scope: Scope | None, ancestor: Scope) -> bool:
+    while scope is not None and scope is not ancestor:
+        scope = scope.parent
+    return scope is ancestor

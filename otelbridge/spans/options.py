@@ -1,0 +1,24 @@
+"""The choices that shape a session's spans."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from otelbridge.effects.risks import Allowed
+from otelbridge.redaction import Redactor
+from otelbridge.spans.prices import Prices
+
+Content = Literal["none", "commands", "full"]
+TracePer = Literal["session", "turn"]
+
+
+@dataclass(frozen=True)
+class Options:
+    content: Content = "commands"
+    trace_per: TracePer = "session"
+    salt: str = ""  # changes every id
+    prices: Prices = field(default_factory=Prices)
+    redactor: Redactor = field(default_factory=Redactor)
+    allowed: Allowed = field(default_factory=Allowed)
+    project_in_name: bool = False  # of the root span
