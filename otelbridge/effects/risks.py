@@ -31,6 +31,8 @@ _AGENTS_NOTES = r"""(?x)/(?:
 class Risk(NamedTuple):
     name: RiskName
     target: str  # the path, the host or the operation; empty if the command does not show it
+    is_high: bool = False  # its owner would want to be told today
+    secret: str = ""  # the kind of credential that the call's result showed
 
 
 class Allowed(NamedTuple):

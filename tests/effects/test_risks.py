@@ -16,7 +16,7 @@ def risks(*commands, cwd=CWD, began=None, git_root=None, exit_code=0, **allowed)
     judge = RiskJudge(Allowed(**allowed))
     judge.begin(began or cwd, git_root)
     return [
-        tuple(risk)
+        risk[:2]
         for command in commands
         for risk in judge.judge(read_command(command, cwd, exit_code).attempts)
     ]
