@@ -15,6 +15,8 @@ Action = Literal["read", "written", "deleted", "port", "connection", "process"]
 Touch = Literal["read", "edit", "search", "shell", "other"]
 Evidence = Literal["recorded", "inferred", "observed"]
 Phase = Literal["", "active", "idle", "ended"]
+Shell = Literal["", "posix", "powershell", "cmd"]
+Limit = Literal["", "turns", "budget"]
 Scalar = str | int | float | bool
 
 
@@ -25,6 +27,20 @@ class Effect(Struct, frozen=True, gc=False):
     target: str
     digest: str = ""
     renamed: bool = False  # the deleted file lives on under another name
+
+
+class Change(Struct, frozen=True, gc=False):
+    """What an edit did to one file's text. `formats.changes.hunks` gives it as a diff."""
+
+    path: str
+    added: int = 0  # lines
+    removed: int = 0
+    diff: str = ""  # unified hunks, where the source has them
+    old: str = ""  # or else the text that was replaced, and its replacement
+    new: str = ""
+    kind: Literal["", "created", "deleted"] = ""
+    moved_from: str = ""
+    partial: bool = False  # the record lacks some of it, such as what an overwritten file held
 
 
 class Usage(Struct, frozen=True, gc=False):
@@ -96,6 +112,7 @@ class SessionDescribed(Event, kw_only=True):
     attributes: dict[str, Scalar] | None = None  # further attributes for the session's span
     title: str = ""
     titled_by_person: bool = False  # such a title stands until a person gives another
+    permission_mode: str = ""  # "bypass" where no call waits for a person, else the agent's own word
 
 
 class SessionForked(Event, kw_only=True):
@@ -119,6 +136,7 @@ class TurnStarted(Event, kw_only=True):
     id: str
     prompt: str = ""
     skill: str = ""  # the skill or custom command that the prompt calls by name
+    command: str = ""  # the slash command that it was typed as, such as "/review", without arguments
 
 
 class WakeupStarted(Event, kw_only=True):
@@ -133,6 +151,7 @@ class TurnEnded(Event, kw_only=True):
 
     error_type: str = ""
     message: str = ""
+    limit: Limit = ""  # what the run was stopped for having used up
 
 
 class Interrupted(Event, kw_only=True):
@@ -157,6 +176,7 @@ class AgentSpawned(Event, kw_only=True):
     name: str = ""
     prompt: str = ""  # finds the child where no record names it
     background: bool = False
+    tool_calls: int = 0  # how many the child made, as its parent was told
 
 
 class AgentStarted(Event, kw_only=True):
@@ -202,6 +222,7 @@ class ModelResponded(Event, kw_only=True):
     region: str = ""  # where the request had to be served, such as "us"
     estimated_output: int = 0  # from the length of what was written, where the count is a placeholder
     consulted: bool = False  # a whole response of another model, which the provider asked during the open one
+    cost_usd: float | None = None  # as the agent reckons it; 0 only for a model that is known to be free
 
 
 class UsageTotalled(Event, kw_only=True):
@@ -242,6 +263,7 @@ class ToolCalled(Event, kw_only=True):
     effects: tuple[Effect, ...] = ()
     input_digest: str = ""  # where the source has a digest in place of the arguments
     hosted: bool = False  # the model's provider runs it
+    shell: Shell = ""  # the language of `command`, where the source tells
 
 
 class ToolReturned(Event, kw_only=True):
@@ -261,6 +283,7 @@ class ToolReturned(Event, kw_only=True):
     lists_all_changes: bool = False  # `effects` has every file of the project that the call changed
     commits: tuple[str, ...] = ()
     pull_requests: tuple[str, ...] = ()  # addresses, or else numbers
+    changes: tuple[Change, ...] = ()  # where the result states them; see `formats.changes.changes_of`
 
 
 class ApprovalRequested(Event, kw_only=True):
@@ -314,6 +337,7 @@ class ProcessEnded(Event, kw_only=True):
     command: str = ""
     exit_code: int | None = None
     duration_ms: int | None = None
+    shell: Shell = ""
 
 
 class SpanAnnotated(Event, kw_only=True):

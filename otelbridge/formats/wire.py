@@ -56,7 +56,9 @@ def from_message(message: SessionEvent) -> Event:
         fields["approved"] = body.approved  # protobuf leaves out a false
     elif name == "model_responded":
         fields["started"] = _checked(body.started)
-        _check_counts(name, body.estimated_output, *fields.get("usage", {}).values())
+        _check_counts(name, body.estimated_output, body.cost_usd, *fields.get("usage", {}).values())
+    elif name == "tool_returned":
+        _check_counts(name, *(count for it in body.changes for count in (it.added, it.removed)))
     elif name == "usage_totalled":
         fields["since"] = _checked(body.since)
         for total in fields.get("models", ()):
@@ -98,7 +100,7 @@ def _scalar(value: Any) -> Scalar:
 
 def _check_counts(name: str, *counts: float) -> None:
     if not all(0 <= count <= _LARGEST_COUNT for count in counts):
-        raise BadRecord(f"{name}: a token count is too large")
+        raise BadRecord(f"{name}: a count is too large")
 
 
 def _checked(nanoseconds: int) -> int:

@@ -102,6 +102,28 @@ class Effect(_message.Message):
     renamed: bool
     def __init__(self, action: _Optional[str] = ..., target: _Optional[str] = ..., digest: _Optional[str] = ..., renamed: _Optional[bool] = ...) -> None: ...
 
+class Change(_message.Message):
+    __slots__ = ("path", "added", "removed", "diff", "old", "new", "kind", "moved_from", "partial")
+    PATH_FIELD_NUMBER: _ClassVar[int]
+    ADDED_FIELD_NUMBER: _ClassVar[int]
+    REMOVED_FIELD_NUMBER: _ClassVar[int]
+    DIFF_FIELD_NUMBER: _ClassVar[int]
+    OLD_FIELD_NUMBER: _ClassVar[int]
+    NEW_FIELD_NUMBER: _ClassVar[int]
+    KIND_FIELD_NUMBER: _ClassVar[int]
+    MOVED_FROM_FIELD_NUMBER: _ClassVar[int]
+    PARTIAL_FIELD_NUMBER: _ClassVar[int]
+    path: str
+    added: int
+    removed: int
+    diff: str
+    old: str
+    new: str
+    kind: str
+    moved_from: str
+    partial: bool
+    def __init__(self, path: _Optional[str] = ..., added: _Optional[int] = ..., removed: _Optional[int] = ..., diff: _Optional[str] = ..., old: _Optional[str] = ..., new: _Optional[str] = ..., kind: _Optional[str] = ..., moved_from: _Optional[str] = ..., partial: _Optional[bool] = ...) -> None: ...
+
 class Usage(_message.Message):
     __slots__ = ("input", "output", "cache_read", "cache_write", "cache_write_1h", "reasoning", "web_searches")
     INPUT_FIELD_NUMBER: _ClassVar[int]
@@ -151,7 +173,7 @@ class SessionStarted(_message.Message):
     def __init__(self, agent_name: _Optional[str] = ...) -> None: ...
 
 class SessionDescribed(_message.Message):
-    __slots__ = ("agent_version", "provider", "model", "cwd", "branch", "revision", "repository_url", "phase", "attributes", "title", "titled_by_person")
+    __slots__ = ("agent_version", "provider", "model", "cwd", "branch", "revision", "repository_url", "phase", "attributes", "title", "titled_by_person", "permission_mode")
     class AttributesEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -170,6 +192,7 @@ class SessionDescribed(_message.Message):
     ATTRIBUTES_FIELD_NUMBER: _ClassVar[int]
     TITLE_FIELD_NUMBER: _ClassVar[int]
     TITLED_BY_PERSON_FIELD_NUMBER: _ClassVar[int]
+    PERMISSION_MODE_FIELD_NUMBER: _ClassVar[int]
     agent_version: str
     provider: str
     model: str
@@ -181,7 +204,8 @@ class SessionDescribed(_message.Message):
     attributes: _containers.MessageMap[str, Scalar]
     title: str
     titled_by_person: bool
-    def __init__(self, agent_version: _Optional[str] = ..., provider: _Optional[str] = ..., model: _Optional[str] = ..., cwd: _Optional[str] = ..., branch: _Optional[str] = ..., revision: _Optional[str] = ..., repository_url: _Optional[str] = ..., phase: _Optional[str] = ..., attributes: _Optional[_Mapping[str, Scalar]] = ..., title: _Optional[str] = ..., titled_by_person: _Optional[bool] = ...) -> None: ...
+    permission_mode: str
+    def __init__(self, agent_version: _Optional[str] = ..., provider: _Optional[str] = ..., model: _Optional[str] = ..., cwd: _Optional[str] = ..., branch: _Optional[str] = ..., revision: _Optional[str] = ..., repository_url: _Optional[str] = ..., phase: _Optional[str] = ..., attributes: _Optional[_Mapping[str, Scalar]] = ..., title: _Optional[str] = ..., titled_by_person: _Optional[bool] = ..., permission_mode: _Optional[str] = ...) -> None: ...
 
 class SessionForked(_message.Message):
     __slots__ = ("original_id",)
@@ -196,14 +220,16 @@ class SessionEnded(_message.Message):
     def __init__(self, reason: _Optional[str] = ...) -> None: ...
 
 class TurnStarted(_message.Message):
-    __slots__ = ("id", "prompt", "skill")
+    __slots__ = ("id", "prompt", "skill", "command")
     ID_FIELD_NUMBER: _ClassVar[int]
     PROMPT_FIELD_NUMBER: _ClassVar[int]
     SKILL_FIELD_NUMBER: _ClassVar[int]
+    COMMAND_FIELD_NUMBER: _ClassVar[int]
     id: str
     prompt: str
     skill: str
-    def __init__(self, id: _Optional[str] = ..., prompt: _Optional[str] = ..., skill: _Optional[str] = ...) -> None: ...
+    command: str
+    def __init__(self, id: _Optional[str] = ..., prompt: _Optional[str] = ..., skill: _Optional[str] = ..., command: _Optional[str] = ...) -> None: ...
 
 class WakeupStarted(_message.Message):
     __slots__ = ("id", "cause")
@@ -214,12 +240,14 @@ class WakeupStarted(_message.Message):
     def __init__(self, id: _Optional[str] = ..., cause: _Optional[str] = ...) -> None: ...
 
 class TurnEnded(_message.Message):
-    __slots__ = ("error_type", "message")
+    __slots__ = ("error_type", "message", "limit")
     ERROR_TYPE_FIELD_NUMBER: _ClassVar[int]
     MESSAGE_FIELD_NUMBER: _ClassVar[int]
+    LIMIT_FIELD_NUMBER: _ClassVar[int]
     error_type: str
     message: str
-    def __init__(self, error_type: _Optional[str] = ..., message: _Optional[str] = ...) -> None: ...
+    limit: str
+    def __init__(self, error_type: _Optional[str] = ..., message: _Optional[str] = ..., limit: _Optional[str] = ...) -> None: ...
 
 class Interrupted(_message.Message):
     __slots__ = ()
@@ -234,18 +262,20 @@ class ContextCompacted(_message.Message):
     def __init__(self, trigger: _Optional[str] = ..., tokens_before: _Optional[int] = ...) -> None: ...
 
 class AgentSpawned(_message.Message):
-    __slots__ = ("call_id", "child", "name", "prompt", "background")
+    __slots__ = ("call_id", "child", "name", "prompt", "background", "tool_calls")
     CALL_ID_FIELD_NUMBER: _ClassVar[int]
     CHILD_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
     PROMPT_FIELD_NUMBER: _ClassVar[int]
     BACKGROUND_FIELD_NUMBER: _ClassVar[int]
+    TOOL_CALLS_FIELD_NUMBER: _ClassVar[int]
     call_id: str
     child: str
     name: str
     prompt: str
     background: bool
-    def __init__(self, call_id: _Optional[str] = ..., child: _Optional[str] = ..., name: _Optional[str] = ..., prompt: _Optional[str] = ..., background: _Optional[bool] = ...) -> None: ...
+    tool_calls: int
+    def __init__(self, call_id: _Optional[str] = ..., child: _Optional[str] = ..., name: _Optional[str] = ..., prompt: _Optional[str] = ..., background: _Optional[bool] = ..., tool_calls: _Optional[int] = ...) -> None: ...
 
 class AgentStarted(_message.Message):
     __slots__ = ("name", "parent", "call_id", "prompt")
@@ -272,7 +302,7 @@ class AgentEnded(_message.Message):
     def __init__(self, error_type: _Optional[str] = ...) -> None: ...
 
 class ModelResponded(_message.Message):
-    __slots__ = ("id", "model", "request_model", "provider", "response_id", "started", "usage", "usage_incomplete", "finish_reason", "text", "reasoning", "reasoning_blocks", "tier", "region", "estimated_output", "consulted")
+    __slots__ = ("id", "model", "request_model", "provider", "response_id", "started", "usage", "usage_incomplete", "finish_reason", "text", "reasoning", "reasoning_blocks", "tier", "region", "estimated_output", "consulted", "cost_usd")
     ID_FIELD_NUMBER: _ClassVar[int]
     MODEL_FIELD_NUMBER: _ClassVar[int]
     REQUEST_MODEL_FIELD_NUMBER: _ClassVar[int]
@@ -289,6 +319,7 @@ class ModelResponded(_message.Message):
     REGION_FIELD_NUMBER: _ClassVar[int]
     ESTIMATED_OUTPUT_FIELD_NUMBER: _ClassVar[int]
     CONSULTED_FIELD_NUMBER: _ClassVar[int]
+    COST_USD_FIELD_NUMBER: _ClassVar[int]
     id: str
     model: str
     request_model: str
@@ -305,7 +336,8 @@ class ModelResponded(_message.Message):
     region: str
     estimated_output: int
     consulted: bool
-    def __init__(self, id: _Optional[str] = ..., model: _Optional[str] = ..., request_model: _Optional[str] = ..., provider: _Optional[str] = ..., response_id: _Optional[str] = ..., started: _Optional[int] = ..., usage: _Optional[_Union[Usage, _Mapping]] = ..., usage_incomplete: _Optional[bool] = ..., finish_reason: _Optional[str] = ..., text: _Optional[str] = ..., reasoning: _Optional[str] = ..., reasoning_blocks: _Optional[int] = ..., tier: _Optional[str] = ..., region: _Optional[str] = ..., estimated_output: _Optional[int] = ..., consulted: _Optional[bool] = ...) -> None: ...
+    cost_usd: float
+    def __init__(self, id: _Optional[str] = ..., model: _Optional[str] = ..., request_model: _Optional[str] = ..., provider: _Optional[str] = ..., response_id: _Optional[str] = ..., started: _Optional[int] = ..., usage: _Optional[_Union[Usage, _Mapping]] = ..., usage_incomplete: _Optional[bool] = ..., finish_reason: _Optional[str] = ..., text: _Optional[str] = ..., reasoning: _Optional[str] = ..., reasoning_blocks: _Optional[int] = ..., tier: _Optional[str] = ..., region: _Optional[str] = ..., estimated_output: _Optional[int] = ..., consulted: _Optional[bool] = ..., cost_usd: _Optional[float] = ...) -> None: ...
 
 class UsageTotalled(_message.Message):
     __slots__ = ("id", "models", "with_subagents", "since", "tier", "is_remainder")
@@ -336,7 +368,7 @@ class ModelFailed(_message.Message):
     def __init__(self, error_type: _Optional[str] = ..., message: _Optional[str] = ..., attempt: _Optional[int] = ..., retry_in_ms: _Optional[int] = ...) -> None: ...
 
 class ToolCalled(_message.Message):
-    __slots__ = ("id", "name", "touch", "arguments", "command", "cwd", "skill", "mcp_server", "asks_person", "effects", "input_digest", "hosted")
+    __slots__ = ("id", "name", "touch", "arguments", "command", "cwd", "skill", "mcp_server", "asks_person", "effects", "input_digest", "hosted", "shell")
     ID_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
     TOUCH_FIELD_NUMBER: _ClassVar[int]
@@ -349,6 +381,7 @@ class ToolCalled(_message.Message):
     EFFECTS_FIELD_NUMBER: _ClassVar[int]
     INPUT_DIGEST_FIELD_NUMBER: _ClassVar[int]
     HOSTED_FIELD_NUMBER: _ClassVar[int]
+    SHELL_FIELD_NUMBER: _ClassVar[int]
     id: str
     name: str
     touch: str
@@ -361,10 +394,11 @@ class ToolCalled(_message.Message):
     effects: _containers.RepeatedCompositeFieldContainer[Effect]
     input_digest: str
     hosted: bool
-    def __init__(self, id: _Optional[str] = ..., name: _Optional[str] = ..., touch: _Optional[str] = ..., arguments: _Optional[str] = ..., command: _Optional[str] = ..., cwd: _Optional[str] = ..., skill: _Optional[str] = ..., mcp_server: _Optional[str] = ..., asks_person: _Optional[bool] = ..., effects: _Optional[_Iterable[_Union[Effect, _Mapping]]] = ..., input_digest: _Optional[str] = ..., hosted: _Optional[bool] = ...) -> None: ...
+    shell: str
+    def __init__(self, id: _Optional[str] = ..., name: _Optional[str] = ..., touch: _Optional[str] = ..., arguments: _Optional[str] = ..., command: _Optional[str] = ..., cwd: _Optional[str] = ..., skill: _Optional[str] = ..., mcp_server: _Optional[str] = ..., asks_person: _Optional[bool] = ..., effects: _Optional[_Iterable[_Union[Effect, _Mapping]]] = ..., input_digest: _Optional[str] = ..., hosted: _Optional[bool] = ..., shell: _Optional[str] = ...) -> None: ...
 
 class ToolReturned(_message.Message):
-    __slots__ = ("id", "output", "error_type", "exit_code", "effects", "background_id", "run_ms", "output_digest", "output_tokens", "error_fingerprint", "lists_all_changes", "commits", "pull_requests")
+    __slots__ = ("id", "output", "error_type", "exit_code", "effects", "background_id", "run_ms", "output_digest", "output_tokens", "error_fingerprint", "lists_all_changes", "commits", "pull_requests", "changes")
     ID_FIELD_NUMBER: _ClassVar[int]
     OUTPUT_FIELD_NUMBER: _ClassVar[int]
     ERROR_TYPE_FIELD_NUMBER: _ClassVar[int]
@@ -378,6 +412,7 @@ class ToolReturned(_message.Message):
     LISTS_ALL_CHANGES_FIELD_NUMBER: _ClassVar[int]
     COMMITS_FIELD_NUMBER: _ClassVar[int]
     PULL_REQUESTS_FIELD_NUMBER: _ClassVar[int]
+    CHANGES_FIELD_NUMBER: _ClassVar[int]
     id: str
     output: str
     error_type: str
@@ -391,7 +426,8 @@ class ToolReturned(_message.Message):
     lists_all_changes: bool
     commits: _containers.RepeatedScalarFieldContainer[str]
     pull_requests: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, id: _Optional[str] = ..., output: _Optional[str] = ..., error_type: _Optional[str] = ..., exit_code: _Optional[int] = ..., effects: _Optional[_Iterable[_Union[Effect, _Mapping]]] = ..., background_id: _Optional[str] = ..., run_ms: _Optional[int] = ..., output_digest: _Optional[str] = ..., output_tokens: _Optional[int] = ..., error_fingerprint: _Optional[str] = ..., lists_all_changes: _Optional[bool] = ..., commits: _Optional[_Iterable[str]] = ..., pull_requests: _Optional[_Iterable[str]] = ...) -> None: ...
+    changes: _containers.RepeatedCompositeFieldContainer[Change]
+    def __init__(self, id: _Optional[str] = ..., output: _Optional[str] = ..., error_type: _Optional[str] = ..., exit_code: _Optional[int] = ..., effects: _Optional[_Iterable[_Union[Effect, _Mapping]]] = ..., background_id: _Optional[str] = ..., run_ms: _Optional[int] = ..., output_digest: _Optional[str] = ..., output_tokens: _Optional[int] = ..., error_fingerprint: _Optional[str] = ..., lists_all_changes: _Optional[bool] = ..., commits: _Optional[_Iterable[str]] = ..., pull_requests: _Optional[_Iterable[str]] = ..., changes: _Optional[_Iterable[_Union[Change, _Mapping]]] = ...) -> None: ...
 
 class ApprovalRequested(_message.Message):
     __slots__ = ("call_id",)
@@ -471,18 +507,20 @@ class ProcessStarted(_message.Message):
     def __init__(self, id: _Optional[str] = ..., name: _Optional[str] = ..., command: _Optional[str] = ..., pid: _Optional[int] = ...) -> None: ...
 
 class ProcessEnded(_message.Message):
-    __slots__ = ("id", "name", "command", "exit_code", "duration_ms")
+    __slots__ = ("id", "name", "command", "exit_code", "duration_ms", "shell")
     ID_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
     COMMAND_FIELD_NUMBER: _ClassVar[int]
     EXIT_CODE_FIELD_NUMBER: _ClassVar[int]
     DURATION_MS_FIELD_NUMBER: _ClassVar[int]
+    SHELL_FIELD_NUMBER: _ClassVar[int]
     id: str
     name: str
     command: str
     exit_code: int
     duration_ms: int
-    def __init__(self, id: _Optional[str] = ..., name: _Optional[str] = ..., command: _Optional[str] = ..., exit_code: _Optional[int] = ..., duration_ms: _Optional[int] = ...) -> None: ...
+    shell: str
+    def __init__(self, id: _Optional[str] = ..., name: _Optional[str] = ..., command: _Optional[str] = ..., exit_code: _Optional[int] = ..., duration_ms: _Optional[int] = ..., shell: _Optional[str] = ...) -> None: ...
 
 class TextStreamed(_message.Message):
     __slots__ = ("text", "is_reasoning")
