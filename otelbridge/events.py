@@ -69,6 +69,8 @@ class StatedRisk(Struct, frozen=True, gc=False):
 
     name: str = ""
     target: str = ""
+    is_high: bool = False
+    secret: str = ""  # the kind of secret that it showed
 
 
 class SuppliedIds(Struct, frozen=True, gc=False):

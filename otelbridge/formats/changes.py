@@ -39,7 +39,7 @@ def changes_of(call: ToolCalled, result: ToolReturned | None) -> tuple[Change, .
 
 
 def hunks(change: Change) -> str:
-    """Unified hunks with no file header. Where the record has no line numbers, each opens with a bare `@@`."""
+    """Unified hunks, without a header. Where the record has no line numbers, one opens with a bare `@@`."""
     if change.diff or change.old == change.new:
         return change.diff
     old, new = _lines(change.old), _lines(change.new)

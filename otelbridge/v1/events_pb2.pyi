@@ -468,12 +468,16 @@ class EffectRecorded(_message.Message):
     def __init__(self, effect: _Optional[_Union[Effect, _Mapping]] = ..., call_id: _Optional[str] = ..., evidence: _Optional[str] = ..., is_pattern: _Optional[bool] = ...) -> None: ...
 
 class StatedRisk(_message.Message):
-    __slots__ = ("name", "target")
+    __slots__ = ("name", "target", "is_high", "secret")
     NAME_FIELD_NUMBER: _ClassVar[int]
     TARGET_FIELD_NUMBER: _ClassVar[int]
+    IS_HIGH_FIELD_NUMBER: _ClassVar[int]
+    SECRET_FIELD_NUMBER: _ClassVar[int]
     name: str
     target: str
-    def __init__(self, name: _Optional[str] = ..., target: _Optional[str] = ...) -> None: ...
+    is_high: bool
+    secret: str
+    def __init__(self, name: _Optional[str] = ..., target: _Optional[str] = ..., is_high: _Optional[bool] = ..., secret: _Optional[str] = ...) -> None: ...
 
 class SpanAnnotated(_message.Message):
     __slots__ = ("kind", "id", "attributes", "risks")
