@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple, get_args
 
 from otelbridge.effects.attempts import UNSEEN, Attempt
 from otelbridge.effects.network import is_loopback
-from otelbridge.effects.paths import home_of, is_temporary, is_windows, resolve
+from otelbridge.effects.paths import home_of, is_temporary, is_windows, path_key, resolve
 from otelbridge.effects.repository import repository_key
 from otelbridge.effects.secret_files import is_secret_file
 from otelbridge.redaction import REDACTED
@@ -145,6 +145,4 @@ def _is_outside(path: str, folders: tuple[str, ...], repository: str) -> bool:
 
 def _comparable(path: str) -> str:
     """With a closing slash, so that `app/` is no start of `app2/`."""
-    if is_windows(path):
-        path = path.replace("\\", "/").lower()
-    return path.rstrip("/") + "/"
+    return path_key(path).rstrip("/") + "/"

@@ -4,7 +4,7 @@ import pytest
 
 from otelbridge.effects.network import connection_of
 from otelbridge.effects.patches import patch_effects
-from otelbridge.effects.paths import home_of, resolve
+from otelbridge.effects.paths import home_of, is_within, path_key, resolve
 from otelbridge.effects.repository import repository_key
 
 
@@ -28,6 +28,30 @@ from otelbridge.effects.repository import repository_key
 )
 def test_resolve(cwd, path, resolved):
     assert resolve(cwd, path) == resolved
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "cwd", "is_same"),
+    [
+        ("\\\\?\\C:\\Work\\a", "c:/work/A/", "", True),
+        ("//?/C:/Work", "C:\\work", "", True),
+        ("\\\\?\\UNC\\host\\share\\a", "\\\\HOST\\share\\a", "", True),
+        ("/mnt/d/Work", "/mnt/d/work", "", True),
+        ("/mnt/d/Work", "D:\\work", "", True),
+        ("/d/Work", "D:\\work", "C:\\a", True),
+        ("\\\\wsl.localhost\\Ubuntu\\home\\dev\\A", "/home/dev/A", "", True),
+        ("/Users/Ann/Cafe\u0301", "/Users/ann/caf\u00e9", "", True),
+        ("/private/tmp/A", "/tmp/a", "/Users/ann/app", True),
+        ("/System/Volumes/Data/Users/ann", "/Users/ann", "", True),
+        ("/home/dev/Work", "/home/dev/work", "/home/dev", False),
+        ("/mnt/data/Work", "/mnt/data/work", "", False),
+        ("C:\\a", "D:\\a", "", False),
+    ],
+)
+def test_two_spellings_are_one_path_if_their_system_says_so(one, other, cwd, is_same):
+    assert (path_key(one, cwd) == path_key(other, cwd)) is is_same
+    assert is_within(f"{one}/below", other, cwd) is is_same
+    assert not is_within(f"{one.rstrip('/')}2", other, cwd)
 
 
 def test_home_of():

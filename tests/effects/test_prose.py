@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from otelbridge.effects.shell import read_command
 from otelbridge.effects.shell.prose import without_prose
 
 # Commands, with their prose between » and «
@@ -92,3 +93,24 @@ def test_repetition_does_not_stall(unit):
 @given(st.lists(st.sampled_from([*"\"'`$()\\#\n;= é", "git commit", " -m", "bash -c ", "a b c d", "--body"])))
 def test_no_text_crashes(pieces):
     assert without_prose("ls; " + "".join(pieces)).command.startswith("ls; ")
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "@'\nRobin,182450\n'@ | Set-Content staff.csv",
+        '$text = @"\r\n"Robin",182450\r\n"@\r\nSet-Content a $text',
+        "git commit -m @'\nIt didn't add 182450\n'@",
+        "powershell -Command \"@'\n182450\n'@ | Out-File a\"",
+        "pwsh -c '@'\"'\"'\n182450\n'\"'\"'@ | Out-File a'",
+        "if (( { @'\n182450",
+    ],
+)
+def test_a_here_string_loses_its_body_in_any_shell(command):
+    assert "182450" not in read_command(command, "C:\\app").display
+
+
+def test_text_that_does_not_parse_keeps_only_its_first_line():
+    assert read_command("write a.csv (\nRobin,182450", "/app").display == "write a.csv (\n…"
+    whole = "echo a | cut -d '@'\nls"
+    assert read_command(whole, "/app").display == whole

@@ -137,7 +137,7 @@ def test_program(command, program):
         ("ssh h 'cat > a <<END\nBODY\nEND'", "ssh h 'cat > a <<END\nEND'"),
         (shlex.join(["sh", "-c", "cat <<'PY'\nBODY\nPY"]), shlex.join(["sh", "-c", "cat <<'PY'\nPY"])),
         ("echo it's; cat <<EOF\nBODY's\nEOF", "echo it's; cat <<EOF\nEOF"),
-        ("if (( cat <<EOF\nBODY\nEOF", "if (( cat <<EOF\nEOF"),
+        ("if (( cat <<EOF\nBODY\nEOF", "if (( cat <<EOF\n…"),
         (
             "apply_patch '*** Begin Patch\n+BODY\n*** End Patch'",
             "apply_patch '*** Begin Patch\n*** End Patch'",

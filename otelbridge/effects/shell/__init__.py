@@ -10,7 +10,7 @@ from functools import lru_cache
 
 from msgspec import Struct
 
-from otelbridge.effects.attempts import Attempt
+from otelbridge.effects.attempts import UNSEEN, Attempt
 from otelbridge.effects.shell.heredocs import lift_heredocs, without_nested_bodies
 from otelbridge.effects.shell.status import UNKNOWN_FAILURE
 from otelbridge.effects.shell.walker import Walker
@@ -43,12 +43,15 @@ def _read(command: str, cwd: str, exit_code: int | None) -> Reading:
     source = lift_heredocs(command)
     walker = Walker()
     walker.follow(source, cwd, UNKNOWN_FAILURE if exit_code is None or exit_code < 0 else exit_code)
+    display = without_nested_bodies(source.display)
+    if walker.is_unreadable and "\n" in display.strip():  # any later line may be a file's or a message's
+        display = display.strip().partition("\n")[0].rstrip() + f"\n{UNSEEN}"
     return Reading(
         effects=tuple(walker.effects),
         patterns=tuple(walker.patterns),
         attempts=tuple(dict.fromkeys(walker.attempts)),
         program=walker.program,
-        display=without_nested_bodies(source.display),
+        display=display,
         only_reads=walker.only_reads,
         incomplete=walker.incomplete,
         may_serve=walker.may_serve,

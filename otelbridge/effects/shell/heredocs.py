@@ -18,6 +18,12 @@ _IN_QUOTES = re.compile(r'\\.|"|\$\((?!\()', re.DOTALL)
 _QUOTING = re.compile(r"""['"\\]""")
 _NESTED_START = re.compile(r"""(?<![<\d])<<(?!<)-?([ \t]*+)(['"\\]*+)([A-Za-z_][\w.-]*+)""")
 _NESTED_END = re.compile(r"""\n[ \t]*+([A-Za-z_][\w.-]*+)(?=\r?$|['")`])""", re.MULTILINE)
+# PowerShell's. It may stand in another shell's quotes, or be cut short: then its body runs to the end.
+_HERE_STRING = re.compile(
+    r"""(@(?<![\w$@{]@)(?!(?<='@)'\s|(?<="@)"\s)[\\'"]{0,8}?(['"])[\\'"]*+[ \t]*+(?:\r?\n|`n|\\n)).*?
+    ((?:(?<=\n)|(?<=`n)|(?<=\\n))[\\'"]{0,8}\2@|\Z)""",
+    re.DOTALL | re.VERBOSE,
+)
 _PATCH = re.compile(r"(\*\*\* Begin Patch(?:\r?\n|\\n)).*?(\*\*\* End Patch|\Z)", re.DOTALL)
 
 
@@ -88,7 +94,9 @@ def _find_end(command: str, start: int, delimiter: str, in_substitution: bool) -
 
 
 def without_nested_bodies(command: str) -> str:
-    """Drop patches, and here-documents inside quotes, as in `ssh host "cat > f <<EOF ..."`."""
+    """Drop patches, here-strings, and here-documents in quotes, as in `ssh host "cat > f <<EOF ..."`."""
+    if "@" in command:
+        command = _HERE_STRING.sub(r"\1\3", command)
     if "*** Begin Patch" in command:
         command = _PATCH.sub(r"\1\2", command)
     if "<<" not in command or "\n" not in command:

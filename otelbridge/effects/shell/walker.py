@@ -53,13 +53,14 @@ class Walker(Line):
         self._program_rank = -1
         self._is_aside = False  # in a substitution or a filter, which do not name the command
         self._work = self._depth = 0
+        self.is_unreadable = False
 
     def follow(self, source: Source, cwd: str, status: int) -> None:
         """Read a whole command line."""
         try:
             self._run_source(source, Scope(cwd), status)
         except UnreadableError:
-            self.incomplete, self.only_reads = True, False
+            self.is_unreadable, self.incomplete, self.only_reads = True, True, False
             first = "".join(source.code[:64].split()[:1])
             if not self.program and first.isalnum() and find_program(first) is not OPAQUE:
                 self.program = first
