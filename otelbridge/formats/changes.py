@@ -32,6 +32,8 @@ def changes_of(call: ToolCalled, result: ToolReturned | None) -> tuple[Change, .
     patch = first_text(fields, "patch", "patchText", "input") or as_text(words and words[-1])
     if changes := tuple(of_patch(patch if fields else call.arguments)):
         return changes
+    if call.name == "Delete":  # Cursor's
+        return (deleted(first_text(fields, "path"), None),)
     written = [effect.target for effect in result.effects or call.effects if effect.action == "written"]
     path = written[0] if written else first_text(fields, "file_path", "path")
     edits = as_objects(fields.get("edits")) or [fields]
@@ -68,7 +70,7 @@ def of_diff(path: str, diff: str) -> Change:
     header, opening, rest = f"\n{diff}".partition("\n@@")
     body = f"@@{rest}".removesuffix("\n") + "\n" if opening else ""
     change = Change(path, body.count("\n+"), body.count("\n-"), body)
-    if "\n--- /dev/null" in header:
+    if "\n--- /dev/null" in header or "\n--- a/dev/null\n" in header:  # the second is Copilot's
         return replace(change, kind="created")
     return replace(change, kind="deleted") if "\n+++ /dev/null" in header else change
 

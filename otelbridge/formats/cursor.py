@@ -108,7 +108,7 @@ class CursorParser(Parser):
         elif name == "CallMcpTool":
             call.mcp_server = first_text(arguments, "server")
         yield call
-        if name == "Task":
+        if name in ("Task", "Subagent"):
             yield ev.AgentSpawned(
                 agent=self.agent,
                 call_id=call_id,

@@ -9,6 +9,7 @@ import msgspec
 from otelbridge.events import AgentStarted, Event, SessionForked
 from otelbridge.formats.base import BadRecord, Context, Format, Refused
 from otelbridge.formats.repair import repair
+from otelbridge.formats.tidying import Tidier
 
 MAX_LINE_BYTES = 64 * 1024 * 1024
 
@@ -27,6 +28,7 @@ class Reader:
         self.line = 0  # the last whole line read
         self._parser = format.parser(context)
         self._on_skip = on_skip
+        self._tidy = Tidier().tidy
         self._partial: list[bytes] = []
         self._partial_size = 0
         self._events: list[Event] = []
@@ -50,7 +52,7 @@ class Reader:
         return self._take()
 
     def catch_up(self) -> list[Event]:
-        return list(self._parser.catch_up())
+        return self._tidy(list(self._parser.catch_up()))
 
     def finish(self) -> list[Event]:
         """The file has ended: read a last line that has no newline."""
@@ -62,7 +64,7 @@ class Reader:
 
     def _take(self) -> list[Event]:
         events, self._events = self._events, []
-        return events
+        return self._tidy(events)
 
     def _hold(self, piece: bytes) -> None:
         self._partial_size += len(piece)

@@ -11,7 +11,7 @@ import msgspec
 from otelbridge.events import AgentEnded, AgentSpawned, AgentStarted, Event
 from otelbridge.formats.base import Json
 from otelbridge.formats.claude_code.records import Block, Outcome, Progress, Record
-from otelbridge.formats.loose import as_object, as_text, first_text
+from otelbridge.formats.loose import as_int, as_object, as_text, first_text
 
 SPAWNING = frozenset(("Task", "Agent"))
 
@@ -21,6 +21,7 @@ _HELPERS = {
     "aprompt_suggestion": "prompt-suggestion",
 }
 _NAMED_CHILD = re.compile(r"^agentId: (\w+)", re.MULTILINE)
+_CALL_COUNT = re.compile(r"^tool_uses: (\d{1,9})$", re.MULTILINE)
 
 
 def started(agent: str, sidecar: Json) -> AgentStarted:
@@ -47,7 +48,9 @@ def handed_back(call_id: str, child: str, outcome: Outcome, output: str, agent: 
     """A sub-agent's own transcript has no outcomes, so there the result's text names the child."""
     child = child or as_text(outcome.agent_id) or "".join(_NAMED_CHILD.findall(output)[-1:])
     background = outcome.status not in (None, "completed", "forked") or output.startswith("Async agent")
-    yield AgentSpawned(agent=agent, call_id=call_id, child=child, background=background)
+    counted = _CALL_COUNT.findall(output[-400:]) or [outcome.total_tool_use_count]
+    calls = max(as_int(counted[-1]) or 0, 0)
+    yield AgentSpawned(agent=agent, call_id=call_id, child=child, background=background, tool_calls=calls)
     if child and not background:
         yield AgentEnded(agent=child)
 

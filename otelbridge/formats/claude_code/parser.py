@@ -22,10 +22,10 @@ from otelbridge.formats.claude_code.records import (
     Record,
 )
 from otelbridge.formats.claude_code.responses import Responses, failed_attempt, input_size
-from otelbridge.formats.claude_code.stream import Stream, time_of
+from otelbridge.formats.claude_code.stream import Stream, permission_mode, time_of
 from otelbridge.formats.claude_code.titles import Titles
 from otelbridge.formats.claude_code.totals import Totals
-from otelbridge.formats.claude_code.turns import Turns
+from otelbridge.formats.claude_code.turns import Turns, ended
 from otelbridge.formats.loose import as_int, as_object, as_text, content_text
 
 NAME = "claude-code"
@@ -71,6 +71,8 @@ class ClaudeCodeParser(Parser):
             return ()
         elif kind in ("ai-title", "custom-title", "summary"):
             return () if self.agent else self._titles.read(record)
+        elif kind == "permission-mode":
+            return () if self.agent else permission_mode(record)
         elif kind == "call-started":
             self._calls.started(as_text(record.tool_use_id), parse_time(record.timestamp))
             return ()
@@ -164,11 +166,15 @@ class ClaudeCodeParser(Parser):
         if message and kind == "assistant":
             self._assistant(record, message, size, time, agent, events)
         elif message and kind == "user":
+            if record.permission_mode and not agent:
+                events += permission_mode(record)
             self._user(record, message, time, agent, events)
         elif kind == "system":
             events += self._system(record, time, agent)
         elif record.attachment and record.attachment.type == "queued_command":
             events += self._queued(record, time, agent)
+        elif record.attachment and record.attachment.type == "max_turns_reached":
+            events.append(self._turn_ends(time, agent, "error_max_turns"))
         return events
 
     def _describe(self, record: Record, time: int) -> Iterator[ev.Event]:
@@ -292,9 +298,9 @@ class ClaudeCodeParser(Parser):
             yield failed_attempt(record, time, agent)
 
     def _turn_ends(self, time: int, agent: str, error_type: str = "", message: str = "") -> ev.Event:
-        if agent:
-            return ev.TurnEnded(time=time, agent=agent, error_type=error_type, message=message)
-        return self._turns.end(time, error_type, message)
+        return (
+            ended(time, error_type, message, agent) if agent else self._turns.end(time, error_type, message)
+        )
 
 
 def _id_of(record: Record) -> str:

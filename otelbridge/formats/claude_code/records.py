@@ -15,13 +15,13 @@ PASSED_OVER = frozenset(
     api-request-shape artifact-autoreact-ledger artifact-comment-monitor atis-latch attribution-snapshot
     bridge-session content-replacement continued-in file-history-delta
     file-history-snapshot fork-context-ref frame-link history-suppression last-prompt marble-origami-commit
-    marble-origami-snapshot mode permission-mode pr-link relocated session-owner speculation-accept
+    marble-origami-snapshot mode pr-link relocated session-owner speculation-accept
     tag task-summary tools-used worktree-state
     """.split()  # noqa: SIM905
 )
 # These are read, but make no session by themselves.
 NO_MESSAGES = frozenset(
-    ("ai-title", "attachment", "cost-state", "custom-title", "progress", "queue-operation", "summary")
+    "ai-title attachment cost-state custom-title permission-mode progress queue-operation summary".split()  # noqa: SIM905
 )
 # What a stream tells the program that drives Claude Code.
 PASSED_OVER_IN_STREAMS = frozenset(
@@ -124,6 +124,11 @@ class Outcome(Struct, rename="camel", gc=False):
     git_operation: Any = None
     duration_ms: Any = None
     duration_seconds: Any = None
+    type: Any = None
+    structured_patch: Any = None
+    total_tool_use_count: Any = None
+    usage: Any = None
+    search_count: Any = None
 
 
 class Attachment(Struct, rename="camel", gc=False):
@@ -175,6 +180,7 @@ class Record(Struct, rename="camel", gc=False):
     forked_from: Any = None
     origin: Any = None
     turn_origin: Any = None
+    permission_mode: Any = None
     tool_call_ended: Any = None
     tool_denial_kind: Any = None
     permission_decision: Decision | str | None = None

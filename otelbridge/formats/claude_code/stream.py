@@ -54,6 +54,7 @@ class Stream:
             case "init":  # opens each turn
                 self._setting.cwd, self._setting.version = record.cwd, record.claude_code_version
                 yield ev.SessionDescribed(model=as_text(record.model))
+                yield from permission_mode(record)
                 yield from self._turns.headless(record.uuid or str(time), time, notified=self._notified)
                 self._notified = False
             case "task_started" if record.is_backgrounded:
@@ -89,7 +90,7 @@ class Stream:
 
     def result(self, record: Record, time: int) -> Iterator[ev.Event]:
         error_type = ""
-        if record.is_error:
+        if record.is_error or as_text(record.subtype).startswith("error_"):  # some versions set no flag
             status = as_int(record.api_error_status)
             error_type = (
                 str(status or "api_error") if record.subtype == "success" else record.subtype or "error"
@@ -97,6 +98,11 @@ class Stream:
         yield self._turns.end(time, error_type, as_text(record.result) if error_type else "")
         # Older versions print `init` only once.
         yield from self._turns.headless(record.uuid or str(time), time, notified=False)
+
+
+def permission_mode(record: Record) -> Iterator[ev.Event]:
+    if mode := as_text(record.permission_mode):
+        yield ev.SessionDescribed(permission_mode="bypass" if mode == "bypassPermissions" else mode)
 
 
 def time_of(record: Record) -> int:

@@ -9,7 +9,8 @@ import msgspec
 
 from otelbridge.digests import digest, digest_if_text
 from otelbridge.effects.network import connection_of
-from otelbridge.events import Action, BackgroundEnded, Effect, ToolCalled, ToolReturned, Touch
+from otelbridge.events import Action, BackgroundEnded, Change, Effect, ToolCalled, ToolReturned, Touch
+from otelbridge.formats import changes
 from otelbridge.formats.base import Json
 from otelbridge.formats.claude_code.records import Block, Decision, Outcome, Record
 from otelbridge.formats.loose import (
@@ -66,6 +67,7 @@ def called(block: Block, time: int, agent: str, cwd: str) -> ToolCalled:
     )
     if touch == "shell":
         call.command = as_text(arguments.get("command"))
+        call.shell = "powershell" if name == "PowerShell" else "posix"
     elif touch in _FILE_ACTIONS:
         if path := first_text(arguments, "file_path", "notebook_path"):
             content = arguments.get("content")
@@ -106,6 +108,8 @@ def returned(block: Block, call: Block | None, outcome: Outcome, time: int, agen
             result.exit_code = 0
     elif call and (outcome.file or outcome.original_file):
         result.effects = tuple(_digested(call.name, as_object(call.input), outcome))
+    if call and not block.is_error and _TOUCHES.get(call.name or "") == "edit":
+        result.changes = tuple(_changes(as_object(call.input), outcome, output))
     has_details = (
         outcome.bash_edit_diff or outcome.git_operation or outcome.duration_ms or outcome.duration_seconds
     )
@@ -129,6 +133,7 @@ def returned_by_provider(block: Block, time: int, agent: str) -> ToolReturned:
 def _add_details(result: ToolReturned, outcome: Outcome) -> None:
     if diff := as_object(outcome.bash_edit_diff):
         result.effects, result.lists_all_changes = _changed_files(diff)
+        result.changes = tuple(map(_shown_change, as_objects(diff.get("files"))))
     if done := as_object(outcome.git_operation):
         commit, request = as_object(done.get("commit")), as_object(done.get("pr"))
         if sha := as_text(commit.get("sha")):
@@ -141,6 +146,21 @@ def _add_details(result: ToolReturned, outcome: Outcome) -> None:
     run_ms = seconds * 1000 if isinstance(seconds, int | float) else outcome.duration_ms
     if isinstance(run_ms, int | float) and 0 <= run_ms < 10**12:
         result.run_ms = round(run_ms)
+
+
+def _changes(arguments: Json, outcome: Outcome, output: str) -> Iterator[Change]:
+    """A sub-agent's file has no outcomes, so there only the result's words tell of a new file."""
+    path = as_text(arguments.get("file_path"))
+    if outcome.type == "create" or output.startswith("File created successfully"):
+        yield changes.created(path, first_text(arguments, "content", "new_string"))
+    elif outcome.structured_patch or (outcome.type == "update" and outcome.original_file):
+        yield changes.of_hunks(path, outcome.structured_patch)
+
+
+def _shown_change(file: Json) -> Change:
+    change = changes.of_hunks(as_text(file.get("filePath")), file.get("hunks"))
+    kind = "created" if file.get("created") else "deleted" if file.get("deleted") else ""
+    return msgspec.structs.replace(change, kind=kind, partial=not change.diff)
 
 
 def _changed_files(diff: Json) -> tuple[tuple[Effect, ...], bool]:

@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from otelbridge.events import Event, TurnEnded, TurnStarted, WakeupStarted
+from otelbridge.events import Event, Limit, TurnEnded, TurnStarted, WakeupStarted
 from otelbridge.formats.claude_code.prompts import Sort
+
+_LIMITS: dict[str, Limit] = {"error_max_turns": "turns", "error_max_budget_usd": "budget"}
 
 
 class _Trigger(NamedTuple):
@@ -65,4 +67,9 @@ class Turns:
 
     def end(self, time: int, error_type: str = "", message: str = "") -> Event:
         self._in_turn = self.awaits_model = False
-        return TurnEnded(time=time, error_type=error_type, message=message)
+        return ended(time, error_type, message)
+
+
+def ended(time: int, error_type: str, message: str, agent: str = "") -> TurnEnded:
+    limit = _LIMITS.get(error_type, "")
+    return TurnEnded(time=time, agent=agent, error_type=error_type, message=message, limit=limit)

@@ -24,12 +24,13 @@ from otelbridge.formats.codex.history import Copies, Repeats
 from otelbridge.formats.codex.records import PASSED_OVER, STREAMED, Fields, Line, Payload, Tokens
 from otelbridge.formats.codex.responses import Responses
 from otelbridge.formats.codex.stream import Stream
-from otelbridge.formats.codex.tools import CALLS, ENDS, OUTPUTS, Tools
+from otelbridge.formats.codex.tools import CALLS, ENDS, OUTPUTS, Tools, shell_named
 from otelbridge.formats.codex.wakeups import Wakeups
 from otelbridge.formats.loose import as_object, as_text, content_text, first_text
 
 _INJECTED = re.compile(r"\s*(?:<(?!image\b)[a-z_]+[ >]|# AGENTS\.md instructions|Warning: )")
 _CWD = re.compile(r"<environment_context>.*?(?:<cwd>|Current working directory: )([^<\n]+)", re.DOTALL)
+_SHELL = re.compile(r"<shell>([^<]{1,200})</shell>")
 
 
 class CodexParser(Parser):
@@ -109,7 +110,9 @@ class CodexParser(Parser):
         if kind == "turn_context":
             self._responses.close(time)
             cwd, model = payload.cwd or "", payload.model or ""
-            return [SessionDescribed(time=time, agent=self.agent, cwd=cwd, model=model)]
+            policy = as_text(payload.approval_policy)
+            mode = "bypass" if policy == "never" else policy
+            return [SessionDescribed(time=time, agent=self.agent, cwd=cwd, model=model, permission_mode=mode)]
         if kind == "compacted":
             self._responses.close(time)
             self._likely_prompt = None
@@ -193,6 +196,8 @@ class CodexParser(Parser):
             return []
         text = content_text(message.content)
         if _INJECTED.match(text):
+            if shell := _SHELL.search(text):
+                self._tools.shell = shell_named(shell[1])
             cwd = _CWD.match(text) if bare else None
             return [SessionDescribed(time=time, agent=self.agent, cwd=cwd[1])] if cwd else []
         if bare:
@@ -237,7 +242,10 @@ class CodexParser(Parser):
         if payload.type == "turn_aborted" and payload.reason in (None, "interrupted"):
             events.append(Interrupted(time=time, agent=self.agent))
         if self._in_turn or self.agent:
-            events.append(TurnEnded(time=time, agent=self.agent, error_type=error_type, message=message))
+            end = TurnEnded(time=time, agent=self.agent, error_type=error_type, message=message)
+            if payload.reason == "budget_limited":
+                end.error_type, end.limit = error_type or "budget_limited", "budget"
+            events.append(end)
         self._responses.close(time)
         self._in_turn = self._reviewing = False
         self._likely_prompt = self._presumed = None

@@ -57,6 +57,7 @@ class Fields(Struct, gc=False):
     turn_id: str | None = None
     thread_settings: Settings | None = None
     thread_name: Any = None
+    approval_policy: Any = None
     # Messages
     role: str | None = None
     content: Any = None

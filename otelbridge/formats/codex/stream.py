@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from otelbridge import events as ev
 from otelbridge.formats.base import BadRecord
 from otelbridge.formats.codex.records import Fields, Line
-from otelbridge.formats.codex.tools import command_line
+from otelbridge.formats.codex.tools import command_line, shell_named
 from otelbridge.formats.loose import as_int, as_object, as_objects, as_text, content_text, json_text
 from otelbridge.usage import growth
 
@@ -27,6 +27,7 @@ class Stream:
     def __init__(self) -> None:
         self._runs = 0  # each `exec resume` numbers its items afresh
         self._in_turn = False
+        self._called: set[str] = set()
         self._total = ev.Usage()
 
     def read(self, line: Line) -> Iterator[ev.Event]:
@@ -70,7 +71,9 @@ class Stream:
             raise BadRecord("an item has no id")
         yield from self._turn_runs()
         call_id = item.id if self._runs == 1 else f"{item.id}.{self._runs}"
-        yield _call(item, call_id)
+        if call_id not in self._called:  # an item is printed again as it changes
+            self._called.add(call_id)
+            yield _call(item, call_id)
         if is_over or item.type == "todo_list":  # a list stays open until the turn ends
             output = as_text(item.aggregated_output) or content_text(as_object(item.result).get("content"))
             result = ev.ToolReturned(
@@ -84,7 +87,7 @@ class Stream:
 def _call(item: Fields, call_id: str) -> ev.ToolCalled:
     call = ev.ToolCalled(id=call_id, name=as_text(item.tool) or _NAMES.get(item.type, item.type))
     if item.type == "command_execution":
-        call.touch, call.command = "shell", _unwrapped(as_text(item.command))
+        call.touch, (call.command, call.shell) = "shell", _unwrapped(as_text(item.command))
         call.arguments = json_text({"cmd": call.command})
     elif item.type == "file_change":
         call.touch, call.arguments = "edit", json_text(item.changes)
@@ -100,10 +103,10 @@ def _call(item: Fields, call_id: str) -> ev.ToolCalled:
     return call
 
 
-def _unwrapped(command: str) -> str:
+def _unwrapped(command: str) -> tuple[str, ev.Shell]:
     try:
         words = shlex.split(command)
     except ValueError:
-        return command
+        return command, ""
     script = command_line(words)
-    return script if len(words) > 2 and script == words[-1] else command
+    return (script, shell_named(words[0])) if len(words) > 2 and script == words[-1] else (command, "")

@@ -5,7 +5,9 @@ from __future__ import annotations
 import re
 import shlex
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
+
+from msgspec.structs import replace
 
 from otelbridge.digests import digest_if_text
 from otelbridge.effects.network import connection_of
@@ -13,13 +15,16 @@ from otelbridge.effects.patches import patch_effects
 from otelbridge.events import (
     AgentSpawned,
     BackgroundEnded,
+    Change,
     Effect,
     EffectRecorded,
     Event,
     ProcessEnded,
+    Shell,
     ToolCalled,
     ToolReturned,
 )
+from otelbridge.formats import changes
 from otelbridge.formats.base import BadRecord, Json
 from otelbridge.formats.codex.records import Fields
 from otelbridge.formats.loose import (
@@ -51,7 +56,10 @@ ENDS = _COMMAND_ENDS | {
 }
 
 _SHELLS = frozenset({"shell", "shell_command", "exec_command", "local_shell", "container.exec"})
-_SHELL_PROGRAM = re.compile(r"(?:^|[/\\])(?:(?:ba|z|da|k)?sh|pwsh|powershell|cmd)(?:\.exe)?$", re.IGNORECASE)
+_SHELL_PROGRAM = re.compile(
+    r"(?:^|[/\\])(?:(?P<posix>(?:ba|z|da|k)?sh)|(?P<powershell>pwsh|powershell)|(?P<cmd>cmd))(?:\.exe)?$",
+    re.IGNORECASE,
+)
 _FRAME = re.compile(
     r"(?:Command: (?s:.*?)\n(?=Chunk ID: |Wall time: ))?"
     r"(?:(?:Exit code: |Process exited with code )(?P<code>-?\d{1,10})\n"
@@ -81,10 +89,12 @@ class _Open:
     exit_code: int | None = None
     effects: tuple[Effect, ...] = ()
     run_ms: int | None = None
+    changes: tuple[Change, ...] = ()
 
 
 class Tools:
     def __init__(self, agent: str) -> None:
+        self.shell: Shell = ""  # that of a command which names none
         self._agent = agent
         self._open: dict[str, _Open] = {}
         self._called: set[str] = set()
@@ -106,6 +116,9 @@ class Tools:
         arguments = {} if call.mcp_server else as_object(given)
         if not call.mcp_server:
             _describe(call, arguments)
+        if call.touch == "shell":
+            named = as_list(arguments.get("command"))[:1] or [arguments.get("shell")]
+            call.shell = shell_named(as_text(named[0])) if named[0] else self.shell
         if item.type in HOSTED:
             call.hosted = True
             error_type = "tool_error" if item.status == "failed" else ""
@@ -132,7 +145,7 @@ class Tools:
             result.error_type = result.error_type or known.error_type
         if result.exit_code is None:
             result.exit_code = None if result.background_id else known.exit_code
-        result.effects, result.run_ms = known.effects, known.run_ms
+        result.effects, result.run_ms, result.changes = known.effects, known.run_ms, known.changes
         if known.call.name == "spawn_agent":
             events += self._spawned(known, result)
         elif known.polls:
@@ -153,18 +166,19 @@ class Tools:
         """A record of how a command, patch or MCP call ended. It precedes the result that the model sees."""
         call_id = item.call_id or item.id or ""
         error_type = _error_type(item)
-        effects = () if error_type else _changes(item.changes)
+        files = {} if error_type else as_object(item.changes)
+        effects = _effects(files)
         if known := self._open.get(call_id):
-            known.error_type, known.effects = error_type, effects
+            known.error_type, known.effects, known.changes = error_type, effects, _changes(files)
             known.exit_code, known.run_ms = _exit_code(item), _duration_ms(item)
         elif session := self._running.pop(call_id, ""):
             code = _exit_code(item)
             return [BackgroundEnded(time=time, agent=self._agent, background_id=session, exit_code=code)]
         elif call_id not in self._called and item.source != "user_shell":
-            return self._scripted(call_id, item, effects, time)
+            return self._scripted(call_id, item, files, time)
         return []
 
-    def _scripted(self, call_id: str, item: Fields, effects: tuple[Effect, ...], time: int) -> list[Event]:
+    def _scripted(self, call_id: str, item: Fields, files: Json, time: int) -> list[Event]:
         """Work done by a script of the `exec` tool, for which the model made no call of its own."""
         if item.type in _COMMAND_ENDS:
             command = command_line(item.command)
@@ -179,12 +193,17 @@ class Tools:
                     command=command,
                     exit_code=_exit_code(item),
                     duration_ms=_duration_ms(item) or 0,
+                    shell=shell_named(as_text(next(iter(as_list(item.command)), ""))),
                 )
             ]
         script = next(
             (key for key, it in reversed(self._open.items()) if it.call.name in ("exec", "wait")), ""
         )
-        return [EffectRecorded(time=time, agent=self._agent, effect=it, call_id=script) for it in effects]
+        if script:
+            self._open[script].changes += _changes(files)
+        return [
+            EffectRecorded(time=time, agent=self._agent, effect=it, call_id=script) for it in _effects(files)
+        ]
 
     def _polled(self, session: str, result: ToolReturned) -> BackgroundEnded:
         self._running = {call: other for call, other in self._running.items() if other != session}
@@ -243,6 +262,11 @@ def _has_frame(call: ToolCalled) -> bool:
     return call.touch in ("shell", "edit") or call.name in ("exec", "wait")
 
 
+def shell_named(program: str) -> Shell:
+    known = _SHELL_PROGRAM.search(program)
+    return cast(Shell, known.lastgroup) if known else ""
+
+
 def command_line(command: Any) -> str:
     if isinstance(command, str):
         return command
@@ -295,9 +319,24 @@ def _error_type(item: Fields) -> str:
     return "tool_error" if flagged or item.status == "failed" or item.success is False else ""
 
 
-def _changes(changes: Any) -> tuple[Effect, ...]:
+def _changes(files: Json) -> tuple[Change, ...]:
+    return tuple(_change(path, as_object(file)) for path, file in files.items())
+
+
+def _change(path: str, file: Json) -> Change:
+    content = file.get("content")
+    if file.get("type") == "add":
+        return changes.created(path, as_text(content))
+    if file.get("type") == "delete":
+        return changes.deleted(path, content if isinstance(content, str) else None)
+    diff, moved_to = first_text(file, "unified_diff"), first_text(file, "move_path")
+    change = changes.of_diff(moved_to or path, diff.partition("\n\nMoved to: ")[0])
+    return replace(change, moved_from=path) if moved_to else change
+
+
+def _effects(files: Json) -> tuple[Effect, ...]:
     effects: list[Effect] = []
-    for path, value in as_object(changes).items():
+    for path, value in files.items():
         change = as_object(value)
         moved_to = first_text(change, "move_path")
         if moved_to or change.get("type") == "delete":

@@ -58,6 +58,9 @@ class CopilotParser(Parser):
             case "session.context_changed" | "session.model_change":
                 model, cwd, branch = map(as_text, (data.new_model, data.cwd, data.branch))
                 return [ev.SessionDescribed(agent=agent, model=model, cwd=cwd, branch=branch)]
+            case "session.permissions_changed":
+                mode = "bypass" if data.allow_all_permissions else "default"
+                return [ev.SessionDescribed(agent=agent, permission_mode=mode)]
             case "user.message":
                 return self._input(record, time, agent)
             case "system.notification":

@@ -20,7 +20,7 @@ PASSED_OVER = frozenset(
     session.fusion_change_checkpoint session.fusion_commit_started session.fusion_completed
     session.fusion_handoff session.fusion_resolved session.fusion_route_failed session.handoff session.info
     session.mode_changed session.mode_notice_delivered session.model_deselected session.permission_recovery
-    session.permissions_changed session.plan_changed session.remote_steerable_changed
+    session.plan_changed session.remote_steerable_changed
     session.request_body_compression_disabled session.schedule_cancelled session.schedule_created
     session.schedule_rearmed session.session_limits_changed session.truncation session.usage_checkpoint
     session.warning session.workspace_file_changed skill.context_delivered skill.context_delivered_ref
@@ -74,6 +74,7 @@ class Data(Struct, rename="camel", gc=False):
     branch: Any = None
     model_metrics: dict[str, ModelMetrics] | None = None
     shutdown_type: Any = None
+    allow_all_permissions: Any = None
     # Messages
     content: Any = None
     source: Any = None

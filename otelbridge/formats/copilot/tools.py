@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 
 from otelbridge import events as ev
+from otelbridge.formats import changes
 from otelbridge.formats.copilot.records import Data, Request
 from otelbridge.formats.loose import as_int, as_object, as_objects, as_text, first_text
 from otelbridge.formats.usual_tools import usual_call
@@ -46,6 +47,11 @@ class Tools:
             result.exit_code = code
         if data.success is False and not result.exit_code:
             result.error_type = _ERROR_TYPES.get(first_text(error, "code"), "tool_error")
+        if call.touch == "edit" and len(call.effects) == 1 and not result.error_type:
+            shown = changes.of_diff(
+                call.effects[0].target, first_text(as_object(data.result), "detailedContent")
+            )
+            result.changes = (shown,) if shown.diff else ()
         if not call.effects:
             result.effects = tuple(
                 ev.Effect("deleted" if edit.get("kind") == "delete" else "written", path)

@@ -72,6 +72,7 @@ class Data(Struct, rename="camel", gc=False):
     sub_call_id: Any = None
     name: Any = None
     arguments: Any = None
+    meta: Any = None
     is_error: Any = None
     error: Any = None
     outcome: Any = None

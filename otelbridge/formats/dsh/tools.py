@@ -16,6 +16,7 @@ from otelbridge.events import (
     ToolCalled,
     ToolReturned,
 )
+from otelbridge.formats import changes
 from otelbridge.formats.base import BadRecord, Json
 from otelbridge.formats.dsh.records import Data
 from otelbridge.formats.loose import (
@@ -100,6 +101,9 @@ class Tools:
                 events.append(ended)
             elif result.background_id:
                 self._running.add(result.background_id)
+        elif call.name == "write" and call.effects and as_object(data.meta).get("operation") == "create":
+            content = first_text(as_object(call.arguments), "content")
+            result.changes = (changes.created(call.effects[0].target, content),)
         elif call.name in ("job_output", "task_output"):
             status = result.output.rstrip().rpartition("\n")[2]
             job = first_text(as_object(call.arguments), "job_id", "task_id")

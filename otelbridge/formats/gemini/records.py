@@ -33,6 +33,8 @@ class Display(Struct, rename="camel", gc=False):
 
     file_path: Any = None
     new_content: Any = None
+    file_diff: Any = None
+    is_new_file: Any = None
     files: Any = None
     agent_name: Any = None
     terminate_reason: Any = None

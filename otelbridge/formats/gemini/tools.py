@@ -7,7 +7,8 @@ from collections.abc import Iterator
 
 from otelbridge.digests import digest, digest_if_text
 from otelbridge.effects.network import connection_of
-from otelbridge.events import AgentEnded, AgentSpawned, Effect, Event, ToolCalled, ToolReturned, Touch
+from otelbridge.events import AgentEnded, AgentSpawned, Change, Effect, Event, ToolCalled, ToolReturned, Touch
+from otelbridge.formats import changes
 from otelbridge.formats.base import Json
 from otelbridge.formats.gemini.prompts import parts_of, text_of
 from otelbridge.formats.gemini.records import Call, Display
@@ -78,12 +79,21 @@ def returned(call: Call, time: int, agent: str) -> Iterator[Event]:
         read_shell_frame(result)
     elif not result.error_type:
         result.effects = tuple(_effects(call.name, as_object(call.args), output, display))
+        result.changes = shown_change(as_object(call.args), display)
     if child := call.agent_id:
         name = as_text(display.agent_name) or ("" if call.name in _SPAWNING else call.name)
         reason = as_text(display.terminate_reason)
         yield AgentSpawned(agent=agent, call_id=call.id, child=child, name=name)
         yield AgentEnded(agent=child, error_type="" if reason == "GOAL" else reason.lower())
     yield result
+
+
+def shown_change(arguments: Json, display: Display) -> tuple[Change, ...]:
+    path = as_text(display.file_path) or first_text(arguments, "file_path")
+    if display.is_new_file is True:
+        return (changes.created(path, as_text(display.new_content)),)
+    change = changes.of_diff(path, as_text(display.file_diff))
+    return (change,) if path and change.diff else ()
 
 
 def _response_to(call: Call) -> Json:

@@ -93,6 +93,8 @@ class Metadata(Struct, frozen=True, rename="camel", gc=False):
     session_id: Any = None
     session_id_2: Any = field(name="sessionID", default=None)
     background: Any = None
+    diff: Any = None
+    exists: Any = None  # the file that was written, before that
 
 
 class State(Struct, frozen=True, gc=False):

@@ -9,6 +9,7 @@ from otelbridge.digests import digest_if_text
 from otelbridge.effects.network import connection_of
 from otelbridge.effects.patches import patch_effects
 from otelbridge.events import AgentEnded, AgentSpawned, Effect, Event, ToolCalled, ToolReturned, Touch
+from otelbridge.formats import changes
 from otelbridge.formats.base import Json, parse_time
 from otelbridge.formats.loose import as_int, as_object, as_text, first_text, json_text
 from otelbridge.formats.opencode.records import Metadata, Part
@@ -88,6 +89,13 @@ def returned(part: Part, agent: str) -> Iterator[Event]:
         result.output = result.output.removesuffix(f"\nExited with code {result.exit_code}")
         if result.exit_code is None and (stopped := _STOPPED.search(output)):
             result.error_type = stopped.lastgroup or ""
+    elif part.tool in ("edit", "write"):
+        arguments = as_object(state.input)
+        path = first_text(arguments, "filePath", "path")
+        if metadata.exists is False:
+            result.changes = (changes.created(path, first_text(arguments, "content")),)
+        elif (shown := changes.of_diff(path, as_text(metadata.diff))).diff:
+            result.changes = (shown,)
     child = as_text(metadata.session_id or metadata.session_id_2)
     if part.tool in _SPAWNING and child and not _is_in_background(part):
         yield AgentEnded(agent=child)

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 
 from otelbridge.digests import digest, digest_if_text
 from otelbridge.effects.network import connection_of
 from otelbridge.effects.patches import patch_effects
-from otelbridge.events import AgentSpawned, Effect, Event, ToolCalled, ToolReturned, Touch
+from otelbridge.events import AgentSpawned, Change, Effect, Event, ToolCalled, ToolReturned, Touch
+from otelbridge.formats import changes
 from otelbridge.formats.base import BadRecord, Json
 from otelbridge.formats.loose import as_int, as_list, as_object, first_text, json_text, mcp_server_of
 from otelbridge.formats.pi.paths import id_at
@@ -31,6 +33,8 @@ _NEVER_RAN = re.compile(
 # omp's words after a command's output
 _TIMING = re.compile(r"\n\nWall time: [\d.]+ seconds(?:\n\nCommand exited with code -?\d+)?\Z")
 _SELECTOR = re.compile(r"(?::(?:raw|L?\d[\dL,+-]*))+$")  # omp reads `cart.py:10-20`
+_NUMBERED = re.compile(r"^([-+ ]) *\d+[ |]?", re.MULTILINE)
+_GAP = re.compile(r"^ +\.\.\.$", re.MULTILINE)
 
 
 class Tools:
@@ -88,6 +92,8 @@ class Tools:
             result.error_type = (known and known.lastgroup) or "tool_error"
         if _TOUCHES.get(name) != "shell":
             result.effects = () if failed else tuple(_effects(name, arguments, details, text))
+            if name == "edit" and not failed:
+                result.changes = tuple(_changes(arguments, details))
             return result
         if timing := _TIMING.search(text, max(len(text) - 100, 0)):
             result.output = text[: timing.start()]
@@ -175,6 +181,16 @@ def _effects(name: str, arguments: Json, details: Json, text: str) -> list[Effec
     return [effect for file in files for effect in _edited(file)] or patch_effects(
         first_text(arguments, "input")
     )
+
+
+def _changes(arguments: Json, details: Json) -> Iterator[Change]:
+    """The diff that is shown has a number on each line, and dots between its hunks."""
+    for file in map(as_object, as_list(details.get("perFileResults")) or [details]):
+        path = first_text(file, "move", "path") or first_text(arguments, "path", "file_path")
+        diff = _NUMBERED.sub(r"\1", _GAP.sub("@@", first_text(file, "diff"))).removesuffix("\n@@")
+        if path and diff and not file.get("isError"):
+            shown = first_text(file, "patch") or (diff if diff.startswith("@@") else f"@@\n{diff}")
+            yield changes.of_diff(path.removeprefix("@"), shown)
 
 
 def _edited(file: Json) -> list[Effect]:

@@ -8,7 +8,8 @@ import msgspec
 
 from otelbridge import events as ev
 from otelbridge.formats.base import BadRecord, Context, Parser, parse_time
-from otelbridge.formats.gemini.tools import read_shell_frame
+from otelbridge.formats.gemini.records import Display
+from otelbridge.formats.gemini.tools import read_shell_frame, shown_change
 from otelbridge.formats.loose import as_int, as_object, as_text, first_text
 from otelbridge.formats.qwen.records import (
     PASSED_OVER,
@@ -42,7 +43,7 @@ class QwenParser(Parser):
         self._in_turn = False
         self._metered: ev.ModelResponded | None = None  # the main agent's latest, until its message comes
         self._decision = ""  # about the call whose result comes next
-        self._calls: list[str] = []
+        self._calls: dict[str, object] = {}  # the arguments of the open ones
         self._unclaimed: dict[str, str] = {}  # the kind of sub-agent that each call asked for
         self._children: dict[str, str] = {}  # the call that started each
 
@@ -103,8 +104,10 @@ class QwenParser(Parser):
             reasoning_blocks=len(thoughts),
         )
         calls = [part.function_call for part in parts if part.function_call]
-        self._calls = [call.id or f"{record.uuid}.{place}" for place, call in enumerate(calls)]
-        for call_id, call in zip(self._calls, calls, strict=True):
+        self._calls = {}
+        for place, call in enumerate(calls):
+            call_id = call.id or f"{record.uuid}.{place}"
+            self._calls[call_id] = call.args
             yield usual_call(call_id, call.name, call.args, time=time)
             if call.name in _SPAWNING:
                 arguments = as_object(call.args)
@@ -117,10 +120,10 @@ class QwenParser(Parser):
             yield ev.TurnEnded(time=time)
 
     def _result(self, reply: Function, outcome: Outcome, time: int) -> Iterator[ev.Event]:
-        call_id = reply.id if reply.id in self._calls or not self._calls else self._calls[0]
+        call_id = reply.id if reply.id in self._calls or not self._calls else next(iter(self._calls))
         if call_id is None:
             raise BadRecord("a tool result has no call id")
-        self._calls = [other for other in self._calls if other != call_id]
+        arguments = as_object(self._calls.pop(call_id, None))
         response, decision, self._decision = as_object(reply.response), self._decision, ""
         result = ev.ToolReturned(time=time, id=call_id, output=first_text(response, "error", "output"))
         status = "error" if response.get("error") and outcome.status != "cancelled" else outcome.status
@@ -129,6 +132,8 @@ class QwenParser(Parser):
             read_shell_frame(result)
         if result.error_type:
             self._unclaimed.pop(call_id, "")
+        elif isinstance(outcome.result_display, Display):
+            result.changes = shown_change(arguments, outcome.result_display)
         if by := _DECIDERS.get(decision):
             yield ev.ApprovalResolved(
                 time=time, call_id=call_id, approved=result.error_type != "denied", by=by

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from msgspec import Struct, field
+from msgspec import Raw, Struct, field
 
 from otelbridge.events import Usage
+from otelbridge.formats.gemini.records import Display
 from otelbridge.formats.loose import Count
 
 # Subtypes of `system`
@@ -96,6 +97,7 @@ class Message(Struct, gc=False):
 
 
 class Outcome(Struct, rename="camel", gc=False):
+    result_display: Display | str | list[Raw] | None = None
     status: Any = None
     error_type: Any = None
 
