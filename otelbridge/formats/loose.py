@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import json
 import re
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 import msgspec
 
 from otelbridge.formats.base import Json
 
+T = TypeVar("T")
 # Bounded, so that sums of these still fit a 64-bit attribute.
 Count = Annotated[int, msgspec.Meta(ge=0, le=10**12)]
 
@@ -39,17 +40,30 @@ def as_objects(value: object) -> list[Json]:
     return [item for item in as_list(value) if isinstance(item, dict)]
 
 
+def decoded(data: bytes | str) -> Any:
+    """Any JSON value. Raises ValueError."""
+    try:
+        try:
+            return msgspec.json.decode(data)
+        except ValueError:  # slower, but takes half a surrogate pair or a stray byte
+            return json.loads(data if isinstance(data, str) else data.decode("utf-8-sig", "replace"))
+    except RecursionError:
+        raise ValueError("nested too deeply") from None
+
+
 def as_object(value: object) -> Json:
     """An object as it is or from its JSON text. Anything else is empty: models write bad arguments."""
     if isinstance(value, str) and value.lstrip().startswith("{"):
         try:
-            value = msgspec.json.decode(value)
-        except (ValueError, RecursionError):
-            try:
-                value = json.loads(as_text(value))  # accepts half a surrogate pair
-            except (ValueError, RecursionError):
-                return {}
+            value = decoded(value)
+        except ValueError:
+            return {}
     return value if isinstance(value, dict) else {}
+
+
+def typed(data: bytes | msgspec.Raw, kind: type[T]) -> T:
+    """Not strictly: a file that went through a data frame has 12.0 or "12" for 12. Raises DecodeError."""
+    return msgspec.json.decode(data, type=kind, strict=False)
 
 
 def json_text(value: object) -> str:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from typing import cast
 
 import msgspec
 
 from otelbridge.events import AgentStarted, Event, SessionForked
 from otelbridge.formats.base import BadRecord, Context, Format, Refused
+from otelbridge.formats.loose import typed
 from otelbridge.formats.repair import repair
 from otelbridge.formats.tidying import Tidier
 
@@ -114,7 +116,6 @@ class Reader:
             self._on_skip(self.line, fault)
         for clean in records:
             try:
-                # Not strictly: a file that went through a data frame has 12.0 or "12" for 12.
-                yield msgspec.json.decode(clean, type=self._parser.decoder.type, strict=False)
+                yield typed(clean, cast(type, self._parser.decoder.type))
             except _UNREADABLE as error:
                 self._on_skip(self.line, f"a wrong field: {error}")

@@ -6,12 +6,10 @@ import re
 from collections.abc import Container, Iterator, Mapping
 from typing import NamedTuple
 
-import msgspec
-
 from otelbridge.events import AgentEnded, AgentSpawned, AgentStarted, Event
 from otelbridge.formats.base import Json
 from otelbridge.formats.claude_code.records import Block, Outcome, Progress, Record
-from otelbridge.formats.loose import as_int, as_object, as_text, first_text
+from otelbridge.formats.loose import as_int, as_object, as_text, first_text, typed
 
 SPAWNING = frozenset(("Task", "Agent"))
 
@@ -63,7 +61,7 @@ def relayed(record: Record, known: Container[str]) -> Record | None:
     agent = as_text(progress.agent_id)
     if not agent or agent in known:
         return None
-    inner = msgspec.json.decode(progress.message, type=Record, strict=False)
+    inner = typed(progress.message, Record)
     inner.is_sidechain, inner.agent_id, inner.cwd = True, agent, record.cwd
     inner.uuid, inner.timestamp = inner.uuid or record.uuid, inner.timestamp or record.timestamp
     return inner if inner.type in ("user", "assistant") else None

@@ -7,9 +7,8 @@ from collections.abc import Iterator
 
 import msgspec
 
-from otelbridge.digests import digest, digest_if_text
-from otelbridge.effects.network import connection_of
-from otelbridge.events import Action, BackgroundEnded, Change, Effect, ToolCalled, ToolReturned, Touch
+from otelbridge.digests import digest
+from otelbridge.events import BackgroundEnded, Change, Effect, ToolCalled, ToolReturned
 from otelbridge.formats import changes
 from otelbridge.formats.base import Json
 from otelbridge.formats.claude_code.records import Block, Decision, Outcome, Record
@@ -19,23 +18,16 @@ from otelbridge.formats.loose import (
     as_object,
     as_objects,
     as_text,
+    decoded,
     first_text,
-    json_text,
     mcp_server_of,
 )
+from otelbridge.formats.usual_tools import kind_of, usual_call
 
 _KILLING = frozenset(("KillBash", "KillShell", "TaskStop"))
 WATCHING = _KILLING | {"BashOutput", "TaskOutput"}
 NO_OUTCOME = Outcome()
 
-_TOUCHES: dict[str, Touch] = {
-    **dict.fromkeys(("Read", "NotebookRead"), "read"),
-    **dict.fromkeys(("Write", "Edit", "MultiEdit", "NotebookEdit"), "edit"),
-    **dict.fromkeys(("Glob", "Grep", "LS", "LSP"), "search"),
-    **dict.fromkeys(("Bash", "PowerShell", "Monitor"), "shell"),
-}
-_FILE_ACTIONS: dict[Touch, Action] = {"read": "read", "edit": "written"}
-_ASKING = frozenset(("AskUserQuestion", "ExitPlanMode"))
 _EXIT_CODE = re.compile(r"(?:Error: )?Exit code (-?\d{1,10})\b")
 _BACKGROUND = re.compile(r"Command [^\n]{0,80}?background(?:ed by user)? (?:with |\()ID: (\w+)")
 _ENDINGS = {
@@ -54,39 +46,17 @@ _ERROR_TYPES = re.compile(
 
 
 def called(block: Block, time: int, agent: str, cwd: str) -> ToolCalled:
-    name, arguments = block.name or "", as_object(block.input)
-    touch = _TOUCHES.get(name, "other")
-    call = ToolCalled(
-        time=time,
-        agent=agent,
-        id=block.id or "",
-        name=name,
-        touch=touch,
-        cwd=cwd,
-        arguments=json_text(block.input),
+    name = block.name or ""
+    call = usual_call(
+        block.id or "", name, block.input, time=time, agent=agent, cwd=cwd, format="claude-code"
     )
-    if touch == "shell":
-        call.command = as_text(arguments.get("command"))
-        call.shell = "powershell" if name == "PowerShell" else "posix"
-    elif touch in _FILE_ACTIONS:
-        if path := first_text(arguments, "file_path", "notebook_path"):
-            content = arguments.get("content")
-            call.effects = (Effect(_FILE_ACTIONS[touch], path, digest_if_text(content)),)
-    elif name == "Skill":
-        call.skill = first_text(arguments, "skill", "command")
-    elif name == "WebFetch":
-        if host := connection_of(as_text(arguments.get("url"))):
-            call.effects = (Effect("connection", host),)
-    else:
-        call.asks_person = name in _ASKING
-        call.mcp_server = block.server_name or mcp_server_of(name)
-        call.hosted = block.type != "tool_use"
+    call.mcp_server, call.hosted = block.server_name or call.mcp_server, block.type != "tool_use"
     return call
 
 
 def returned(block: Block, call: Block | None, outcome: Outcome, time: int, agent: str) -> ToolReturned:
     """`call` is None where the result was written first."""
-    content = block.content
+    content, kind = block.content, kind_of(call.name or "", "claude-code") if call else "other"
     output = (
         "\n".join([part.text for part in content if part.text])
         if isinstance(content, list)
@@ -100,7 +70,7 @@ def returned(block: Block, call: Block | None, outcome: Outcome, time: int, agen
         result.error_type = (known.lastgroup or "") if known else "" if result.exit_code else "tool_error"
     elif outcome.background_task_id:
         result.background_id = as_text(outcome.background_task_id)
-    elif call and _TOUCHES.get(call.name or "") == "shell":
+    elif kind == "shell":
         if outcome is NO_OUTCOME and (running := _BACKGROUND.match(output)):  # as in a sub-agent's file
             result.background_id = running[1]
         # An exit code that Claude Code finds harmless, such as grep's 1, is explained and not given.
@@ -108,7 +78,7 @@ def returned(block: Block, call: Block | None, outcome: Outcome, time: int, agen
             result.exit_code = 0
     elif call and (outcome.file or outcome.original_file):
         result.effects = tuple(_digested(call.name, as_object(call.input), outcome))
-    if call and not block.is_error and _TOUCHES.get(call.name or "") == "edit":
+    if call and not block.is_error and kind == "edit":
         result.changes = tuple(_changes(as_object(call.input), outcome, output))
     has_details = (
         outcome.bash_edit_diff or outcome.git_operation or outcome.duration_ms or outcome.duration_seconds
@@ -122,7 +92,7 @@ def returned_by_provider(block: Block, time: int, agent: str) -> ToolReturned:
     """The result of a tool that the provider ran, which is part of the response."""
     result = returned(block, None, NO_OUTCOME, time, agent)
     if isinstance(block.content, dict):
-        fields = {key: msgspec.json.decode(value) for key, value in block.content.items()}
+        fields = {key: decoded(bytes(value)) for key, value in block.content.items()}
         result.output = first_text(fields, "error_code", "text", "stdout")
         result.exit_code = as_int(fields.get("return_code"))
         if as_text(fields.get("type")).endswith("_error"):

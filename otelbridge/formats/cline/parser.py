@@ -12,7 +12,7 @@ from msgspec import Raw, Struct
 from otelbridge import events as ev
 from otelbridge.formats.base import BadRecord, Context, Parser, parse_time
 from otelbridge.formats.cline import tools
-from otelbridge.formats.loose import Count, as_object, as_text, first_text
+from otelbridge.formats.loose import Count, as_object, as_text, first_text, typed
 
 NAME = "cline"
 
@@ -53,9 +53,6 @@ class Document(Struct, gc=False):
     origin: Any = None
 
 
-_MESSAGES = msgspec.json.Decoder(Message, strict=False)
-
-
 class ClineParser(Parser):
     decoder = msgspec.json.Decoder(Document)
 
@@ -71,7 +68,7 @@ class ClineParser(Parser):
         faults = []
         for number, raw in enumerate(document.messages, 1):
             try:
-                yield from self._message(_MESSAGES.decode(raw), number)
+                yield from self._message(typed(raw, Message), number)
             except (msgspec.DecodeError, BadRecord) as error:
                 faults.append(f"message {number}: {error}")
         if faults:
@@ -118,14 +115,16 @@ class ClineParser(Parser):
                 )
 
     def _input(self, message: Message, text: str, identity: str, time: int) -> Iterator[ev.Event]:
-        kind, typed = first_text(as_object(message.metadata), "kind"), _TYPED.match(text)
+        kind, tagged = first_text(as_object(message.metadata), "kind"), _TYPED.match(text)
         if "compaction" in kind:
             yield ev.ContextCompacted(time=time, agent=self.agent)
         elif kind or text.startswith("[SYSTEM]"):
             self._cause = kind or "reminder"
         else:
             self._in_turn = True
-            yield ev.TurnStarted(time=time, agent=self.agent, id=identity, prompt=typed[1] if typed else text)
+            yield ev.TurnStarted(
+                time=time, agent=self.agent, id=identity, prompt=tagged[1] if tagged else text
+            )
 
     def _response(
         self, message: Message, blocks: list[Block], identity: str, time: int

@@ -21,17 +21,19 @@ _CHANGES_FOLDER = re.compile(r"\b(?:cd|pushd)\s")
 
 
 def called(call_id: str, name: str, given: object, time: int, agent: str) -> ToolCalled:
-    call, arguments = usual_call(call_id, name, given, time=time, agent=agent), as_object(given)
+    call, arguments = (
+        usual_call(call_id, name, given, time=time, agent=agent, format="cline"),
+        as_object(given),
+    )
     if name == "run_commands":
         listed = arguments.get("commands", arguments)
         commands = [as_text(it) or command_in(as_object(it)) for it in as_list(listed) or [listed]]
         # Each runs in a shell of its own.
         apart = (f"(\n{it}\n)" if commands[1:] and _CHANGES_FOLDER.search(it) else it for it in commands)
-        call.touch, call.command = "shell", "\n".join(apart)
+        call.command = "\n".join(apart)
     elif name == "read_files":
-        call.touch, call.effects = "read", tuple(Effect("read", path) for path in _paths(arguments))
+        call.effects = tuple(Effect("read", path) for path in _paths(arguments))
     elif name == "editor":
-        call.touch = "edit"
         is_whole = arguments.get("old_text") is None and arguments.get("insert_line") is None
         if path := first_text(arguments, "path"):
             call.effects = (
@@ -42,11 +44,6 @@ def called(call_id: str, name: str, given: object, time: int, agent: str) -> Too
             connection_of(first_text(request, "url")) for request in as_objects(arguments.get("requests"))
         )
         call.effects = tuple(Effect("connection", host) for host in hosts if host)
-    elif name == "search_codebase":
-        call.touch = "search"
-    elif name == "skills":
-        call.skill = first_text(arguments, "skill")
-    call.asks_person = name == "ask_question"
     return call
 
 

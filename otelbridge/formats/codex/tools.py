@@ -10,7 +10,6 @@ from typing import Any, cast
 from msgspec.structs import replace
 
 from otelbridge.digests import digest_if_text
-from otelbridge.effects.network import connection_of
 from otelbridge.effects.patches import patch_effects
 from otelbridge.events import (
     AgentSpawned,
@@ -34,9 +33,9 @@ from otelbridge.formats.loose import (
     as_text,
     content_text,
     first_text,
-    json_text,
     mcp_server_of,
 )
+from otelbridge.formats.usual_tools import usual_call
 
 # Run by the provider: the one record is both call and result.
 HOSTED = frozenset({"web_search_call", "image_generation_call"})
@@ -55,7 +54,6 @@ ENDS = _COMMAND_ENDS | {
     "DynamicToolCall",
 }
 
-_SHELLS = frozenset({"shell", "shell_command", "exec_command", "local_shell", "container.exec"})
 _SHELL_PROGRAM = re.compile(
     r"(?:^|[/\\])(?:(?P<posix>(?:ba|z|da|k)?sh)|(?P<powershell>pwsh|powershell)|(?P<cmd>cmd))(?:\.exe)?$",
     re.IGNORECASE,
@@ -111,14 +109,14 @@ class Tools:
         self._called.add(call_id)
         given = item.arguments or item.input or item.action
         name = item.name or item.type.removesuffix("_call")
-        call = ToolCalled(time=time, agent=self._agent, id=call_id, name=name, arguments=json_text(given))
-        call.mcp_server = mcp_server_of(item.namespace or name)
-        arguments = {} if call.mcp_server else as_object(given)
-        if not call.mcp_server:
-            _describe(call, arguments)
+        server = mcp_server_of(item.namespace or name)
+        arguments = {} if server else as_object(given)
+        call = usual_call(
+            call_id, "" if server else name, given, time=time, agent=self._agent, format="codex"
+        )
+        call.name, call.mcp_server = name, server
         if call.touch == "shell":
-            named = as_list(arguments.get("command"))[:1] or [arguments.get("shell")]
-            call.shell = shell_named(as_text(named[0])) if named[0] else self.shell
+            self._unwrap(call, arguments)
         if item.type in HOSTED:
             call.hosted = True
             error_type = "tool_error" if item.status == "failed" else ""
@@ -126,6 +124,16 @@ class Tools:
         polls = str(arguments.get("session_id", "")) if name == "write_stdin" else ""
         self._open[call_id] = _Open(call, polls)
         return [call]
+
+    def _unwrap(self, call: ToolCalled, arguments: Json) -> None:
+        """A command may be the words that start a shell, or that apply a patch."""
+        words = as_list(arguments.get("cmd") or arguments.get("command"))
+        program = as_text(words[0] if words else arguments.get("shell"))
+        if len(words) == 2 and program in ("apply_patch", "applypatch"):
+            call.touch, call.command, call.effects = "edit", "", tuple(patch_effects(as_text(words[1])))
+        else:
+            call.command = command_line(words) if words else call.command
+            call.shell = shell_named(program) if program else self.shell
 
     def awaits(self, call_id: str | None) -> bool:
         return call_id in self._open
@@ -230,32 +238,6 @@ class Tools:
                 background=True,
             )
         ]
-
-
-def _describe(call: ToolCalled, arguments: Json) -> None:
-    name = call.name
-    if name in _SHELLS:
-        command = arguments.get("cmd") or arguments.get("command")
-        call.cwd = first_text(arguments, "workdir", "working_directory")
-        if isinstance(command, list) and len(command) == 2 and command[0] in ("apply_patch", "applypatch"):
-            call.touch, call.effects = "edit", tuple(patch_effects(as_text(command[1])))
-        else:
-            call.touch, call.command = "shell", command_line(command)
-    elif name == "apply_patch":
-        call.touch = "edit"
-        call.effects = tuple(patch_effects(first_text(arguments, "input", "patch") or call.arguments))
-    elif name == "write_stdin":
-        call.touch = "shell"
-    elif name in ("view_image", "read_file"):
-        call.touch = "read"
-        if path := first_text(arguments, "path", "file_path"):
-            call.effects = (Effect("read", path),)
-    elif name in ("grep_files", "list_dir", "web_search", "tool_search"):
-        call.touch = "search"
-        if host := connection_of(first_text(arguments, "url")):
-            call.effects = (Effect("connection", host),)
-    elif name in ("request_user_input", "request_permissions"):
-        call.asks_person = True
 
 
 def _has_frame(call: ToolCalled) -> bool:

@@ -4,20 +4,17 @@ from __future__ import annotations
 
 import re
 
-from otelbridge.digests import digest_if_text
-from otelbridge.effects.network import connection_of
 from otelbridge.events import (
     AgentSpawned,
     ApprovalRequested,
     ApprovalResolved,
     BackgroundEnded,
-    Effect,
     Event,
     ToolCalled,
     ToolReturned,
 )
 from otelbridge.formats import changes
-from otelbridge.formats.base import BadRecord, Json
+from otelbridge.formats.base import BadRecord
 from otelbridge.formats.dsh.records import Data
 from otelbridge.formats.loose import (
     as_list,
@@ -25,9 +22,8 @@ from otelbridge.formats.loose import (
     as_text,
     content_text,
     first_text,
-    json_text,
-    mcp_server_of,
 )
+from otelbridge.formats.usual_tools import usual_call
 
 _EXITED = re.compile(r"\[(?:exit code:|shell exited: code|Command finished with exit code) (-?\d{1,10})\]")
 _STOPPED = re.compile(
@@ -61,18 +57,11 @@ class Tools:
         call_id, name = as_text(data.sub_call_id or data.call_id), as_text(data.name)
         if not call_id or not name:
             raise BadRecord("a tool call has no id or name")
-        call = self._open[call_id] = ToolCalled(
-            time=time,
-            agent=self._agent,
-            id=call_id,
-            name=name,
-            arguments=json_text(data.arguments),
-            mcp_server=mcp_server_of(name),
-        )
-        arguments = as_object(data.arguments)
-        _describe(call, arguments)
+        call = usual_call(call_id, name, data.arguments, time=time, agent=self._agent, format="dsh")
+        self._open[call_id] = call
         if not name.startswith(("subagent", "spawn_teammate")):
             return [call]
+        arguments = as_object(data.arguments)
         self._childless[call_id] = first_text(arguments, "description")
         prompt = first_text(arguments, "prompt")
         return [call, AgentSpawned(time=time, agent=self._agent, call_id=call_id, prompt=prompt)]
@@ -194,28 +183,3 @@ def _read_markers(result: ToolReturned, *, ends_with_command: bool) -> None:
     if exited:
         result.exit_code = int(exited[1])
         result.output = result.output.rstrip().removesuffix(exited[0])  # or it would pass for the error
-
-
-def _describe(call: ToolCalled, arguments: Json) -> None:
-    name = call.name
-    path = first_text(arguments, "file_path", "path")
-    if name in ("bash", "pwsh", "terminal_send"):
-        call.touch, call.command = "shell", first_text(arguments, "command")
-        call.cwd = first_text(arguments, "workdir")
-    elif name in ("read", "read_image") or (
-        name == "str_replace_editor" and arguments.get("command") == "view"
-    ):
-        call.touch, call.effects = "read", (Effect("read", path),) if path else ()
-    elif name in ("write", "edit", "str_replace_editor"):
-        whole = arguments.get("content", arguments.get("file_text"))
-        written = Effect("written", path, digest_if_text(whole))
-        call.touch, call.effects = "edit", (written,) if path else ()
-    elif name in ("glob", "grep", "web_search"):
-        call.touch = "search"
-    elif name == "web_fetch":
-        if host := connection_of(first_text(arguments, "url")):
-            call.effects = (Effect("connection", host),)
-    elif name == "skill":
-        call.skill = first_text(arguments, "name")
-    elif name in ("ask_user_question", "exit_plan_mode"):
-        call.asks_person = True

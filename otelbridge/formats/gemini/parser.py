@@ -14,11 +14,10 @@ from otelbridge.formats.base import BadRecord, Context, Parser, parse_time
 from otelbridge.formats.gemini import tools
 from otelbridge.formats.gemini.prompts import folder_in, parts_of, prompt_in, text_of
 from otelbridge.formats.gemini.records import Call, Record, Tokens
-from otelbridge.formats.loose import as_object, as_text
+from otelbridge.formats.loose import as_object, as_text, typed
 
 NAME = "gemini"
 
-_MESSAGES = msgspec.json.Decoder(Record, strict=False)  # another program may have saved 12 as 12.0
 _AFTER_SUMMARY = "Got it. Thanks for the additional context!"
 _AFTER_INTERRUPT = "[The previous response was interrupted"
 _BURST = 1_000_000_000  # restated history is written within this time
@@ -79,7 +78,7 @@ class GeminiParser(Parser):
         faults = []
         for number, raw in enumerate(messages, 1):
             try:
-                message = _MESSAGES.decode(raw)
+                message = typed(raw, Record)
                 if not message.id:
                     raise BadRecord("it has no id")
                 yield from self._message(message.id, message)
@@ -118,8 +117,8 @@ class GeminiParser(Parser):
                 finished = msgspec.structs.replace(call, status="success", result=part)
                 yield from tools.returned(finished, time, self.agent)
         if (prompt := prompt_in(message.content)) is not None:
-            typed = text_of(message.display_content) or prompt
-            self._prompts.append(ev.TurnStarted(time=time, agent=self.agent, id=key, prompt=typed))
+            shown = text_of(message.display_content) or prompt
+            self._prompts.append(ev.TurnStarted(time=time, agent=self.agent, id=key, prompt=shown))
 
     def _not_from_the_model(self, text: str, time: int) -> Iterator[ev.Event]:
         if text.startswith(_AFTER_INTERRUPT) and not self._restating:

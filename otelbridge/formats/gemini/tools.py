@@ -7,22 +7,17 @@ from collections.abc import Iterator
 
 from otelbridge.digests import digest, digest_if_text
 from otelbridge.effects.network import connection_of
-from otelbridge.events import AgentEnded, AgentSpawned, Change, Effect, Event, ToolCalled, ToolReturned, Touch
+from otelbridge.events import AgentEnded, AgentSpawned, Change, Effect, Event, ToolReturned
 from otelbridge.formats import changes
 from otelbridge.formats.base import Json
 from otelbridge.formats.gemini.prompts import parts_of, text_of
 from otelbridge.formats.gemini.records import Call, Display
-from otelbridge.formats.loose import as_list, as_object, as_text, first_text, json_text
+from otelbridge.formats.loose import as_list, as_object, as_text, first_text
+from otelbridge.formats.usual_tools import usual_call
 
 FINISHED = frozenset(("success", "error", "cancelled"))
 
 _SPAWNING = frozenset(("invoke_agent", "delegate_to_agent"))
-_TOUCHES: dict[str, Touch] = {
-    **dict.fromkeys(("read_file", "read_many_files"), "read"),
-    **dict.fromkeys(("write_file", "replace"), "edit"),
-    **dict.fromkeys(("glob", "grep_search", "search_file_content", "list_directory"), "search"),
-    "run_shell_command": "shell",
-}
 _RANGES = frozenset(("offset", "limit", "start_line", "end_line"))
 _NOT_THE_FILE = re.compile(r"\s*(?:IMPORTANT: The file content|Binary content|Cannot display content)")
 _URL = re.compile(r"https?://[^\s\"'<>,)]+")
@@ -46,18 +41,10 @@ _LONGEST_TAIL = 400
 
 def called(call: Call, time: int, agent: str) -> Iterator[Event]:
     name, arguments = call.name, as_object(call.args)
-    touch = _TOUCHES.get(name, "other")
-    event = ToolCalled(
-        time=time, agent=agent, id=call.id, name=name, touch=touch, arguments=json_text(call.args)
-    )
-    if touch == "shell":
-        event.command = as_text(arguments.get("command"))
-        event.cwd = first_text(arguments, "dir_path", "directory")
-    elif name == "activate_skill":
-        event.skill = as_text(arguments.get("name"))
-    elif name.startswith("mcp_"):
+    event = usual_call(call.id, name, call.args, time=time, agent=agent)
+    event.effects = ()  # the result tells them better
+    if name.startswith("mcp_"):
         event.mcp_server = name.split("_")[1]
-    event.asks_person = name in ("ask_user", "exit_plan_mode")
     yield event
     if name in _SPAWNING:
         kind, prompt = as_text(arguments.get("agent_name")), as_text(arguments.get("prompt"))

@@ -12,15 +12,12 @@ import msgspec
 from otelbridge import events as ev
 from otelbridge.effects.paths import resolve
 from otelbridge.formats.base import BadRecord, Context, Parser, parse_time
-from otelbridge.formats.loose import as_int, as_list, as_object, as_text, first_text
+from otelbridge.formats.loose import as_int, as_list, as_object, as_text, decoded, first_text, typed
 from otelbridge.formats.opencode import patches, tools
 from otelbridge.formats.opencode.records import Failure, Folders, Info, Part, Record
 from otelbridge.formats.opencode.second import in_first_layout
 from otelbridge.usage import added, grown_totals, growth
 
-# Not strict: a file that another program saved may have 12.0 for 12.
-_MESSAGES = msgspec.json.Decoder(Record, strict=False)
-_PARTS = msgspec.json.Decoder(Part, strict=False)
 _UNTITLED = re.compile(r"(?:New|Child) session - \d{4}-")
 _FROM_THE_MODEL = frozenset(("step-start", "step-finish", "text", "reasoning"))
 _OWN_COMMAND = "The following tool was executed by the user"
@@ -133,7 +130,7 @@ class OpenCodeParser(Parser):
         parts = []
         for raw in message.parts:
             try:
-                parts.append(_PARTS.decode(raw))
+                parts.append(typed(raw, Part))
             except msgspec.DecodeError as error:
                 self._faults.append(f"a part of message {info.id[:40]}: {error}")
         if info.time.completed or (info.role == "user" and parts):
@@ -147,10 +144,10 @@ class OpenCodeParser(Parser):
         is_replay = self._compaction is not None and self._compaction.overflow
         self._compaction = next((part for part in parts if part.type == "compaction"), None)
         self._own_command = parts[0].synthetic is True and parts[0].text == _OWN_COMMAND
-        typed = [it for it in parts if it.type in ("text", "file", "agent", "subtask") and not it.synthetic]
-        if typed and not is_replay:
+        own = [it for it in parts if it.type in ("text", "file", "agent", "subtask") and not it.synthetic]
+        if own and not is_replay:
             self._in_turn, self._cause = True, None
-            prompt = "\n".join(text for part in typed if (text := part.text or part.prompt))
+            prompt = "\n".join(text for part in own if (text := part.text or part.prompt))
             yield ev.TurnStarted(time=time, agent=self.agent, id=info.id, prompt=prompt)
             return
         cause = "notification" if (parts[0].text or "").startswith("<task") else "synthetic"
@@ -281,8 +278,8 @@ class KiloParser(OpenCodeParser):
 
 def _exported(raw: msgspec.Raw, is_second: bool) -> Iterator[Record]:
     if not is_second:
-        yield _MESSAGES.decode(raw)
+        yield typed(raw, Record)
         return
-    data = as_object(msgspec.json.decode(raw))
+    data = as_object(decoded(bytes(raw)))
     for message in in_first_layout(first_text(data, "id"), first_text(data, "type"), data):
-        yield _MESSAGES.decode(msgspec.json.encode(message))
+        yield typed(msgspec.json.encode(message), Record)

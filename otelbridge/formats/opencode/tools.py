@@ -5,22 +5,14 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from otelbridge.digests import digest_if_text
-from otelbridge.effects.network import connection_of
-from otelbridge.effects.patches import patch_effects
-from otelbridge.events import AgentEnded, AgentSpawned, Effect, Event, ToolCalled, ToolReturned, Touch
+from otelbridge.events import AgentEnded, AgentSpawned, Event, ToolReturned
 from otelbridge.formats import changes
-from otelbridge.formats.base import Json, parse_time
-from otelbridge.formats.loose import as_int, as_object, as_text, first_text, json_text
+from otelbridge.formats.base import parse_time
+from otelbridge.formats.loose import as_int, as_object, as_text, first_text
 from otelbridge.formats.opencode.records import Metadata, Part
+from otelbridge.formats.usual_tools import kind_of, usual_call
 
 _SPAWNING = frozenset(("task", "subagent"))
-_TOUCHES: dict[str, Touch] = {
-    "read": "read",
-    **dict.fromkeys(("write", "edit", "multiedit", "patch", "apply_patch"), "edit"),
-    **dict.fromkeys(("glob", "grep", "list", "lsp"), "search"),
-    **dict.fromkeys(("bash", "shell"), "shell"),
-}
 _ERROR_TYPES = re.compile(
     r"(?:Error: )?(?:(?P<denied>The user (?:rejected permission|has specified a rule|dismissed))"
     r"|(?P<interrupted>Tool execution (?:aborted|interrupted))"
@@ -36,24 +28,13 @@ _NO_METADATA = Metadata()
 
 def called(part: Part, time: int, agent: str, cwd: str) -> Iterator[Event]:
     state, name = part.state, part.tool or ""
-    arguments, touch = as_object(state.input), _TOUCHES.get(name, "other")
-    call = ToolCalled(
-        time=parse_time(state.time.start) or time,
-        agent=agent,
-        id=part.call_id or "",
-        name=name,
-        touch=touch,
-        cwd=cwd,
-        arguments=json_text(state.input),
-        effects=tuple(_effects(name, touch, arguments, state.output or "")),
-        hosted=part.hosted,
-        asks_person=name in ("question", "plan_exit"),
+    time, arguments = parse_time(state.time.start) or time, as_object(state.input)
+    call = usual_call(
+        part.call_id or "", name, state.input, time=time, agent=agent, cwd=cwd, format="opencode"
     )
-    if touch == "shell":
-        call.command = as_text(arguments.get("command"))
-        call.cwd = first_text(arguments, "workdir") or cwd
-    elif name == "skill":
-        call.skill = first_text(arguments, "name", "id")
+    call.hosted = part.hosted
+    if call.touch == "read" and _LISTING.match(state.output or ""):
+        call.effects = ()
     yield call
     if name in _SPAWNING:
         metadata = state.metadata or _NO_METADATA
@@ -82,7 +63,7 @@ def returned(part: Part, agent: str) -> Iterator[Event]:
         )
     elif part.tool == "invalid":  # stands in for a call that could not be parsed, and always succeeds
         result.error_type = "invalid"
-    elif _TOUCHES.get(part.tool or "") == "shell":
+    elif kind_of(part.tool or "") == "shell":
         result.exit_code = as_int(metadata.exit_code if metadata.exit is None else metadata.exit)
         # Or it would pass for the error.
         result.output = output.removesuffix(f"\nCommand exited with code {result.exit_code}.")
@@ -107,16 +88,3 @@ def _is_in_background(part: Part) -> bool:
         (part.state.metadata or _NO_METADATA).background,
         as_object(part.state.input).get("background"),
     )
-
-
-def _effects(name: str, touch: Touch, arguments: Json, output: str) -> Iterator[Effect]:
-    path = first_text(arguments, "filePath", "path")
-    if name in ("patch", "apply_patch"):
-        yield from patch_effects(as_text(arguments.get("patchText")))
-    elif touch == "edit" and path:
-        content = arguments.get("content")
-        yield Effect("written", path, digest_if_text(content))
-    elif touch == "read" and path and not _LISTING.match(output):
-        yield Effect("read", path)
-    elif name == "webfetch" and (host := connection_of(as_text(arguments.get("url")))):
-        yield Effect("connection", host)

@@ -8,19 +8,14 @@ from collections.abc import Iterator
 from otelbridge.digests import digest, digest_if_text
 from otelbridge.effects.network import connection_of
 from otelbridge.effects.patches import patch_effects
-from otelbridge.events import AgentSpawned, Change, Effect, Event, ToolCalled, ToolReturned, Touch
+from otelbridge.events import AgentSpawned, Change, Effect, Event, ToolCalled, ToolReturned
 from otelbridge.formats import changes
 from otelbridge.formats.base import BadRecord, Json
-from otelbridge.formats.loose import as_int, as_list, as_object, first_text, json_text, mcp_server_of
+from otelbridge.formats.loose import as_int, as_list, as_object, first_text
 from otelbridge.formats.pi.paths import id_at
 from otelbridge.formats.pi.records import Message
+from otelbridge.formats.usual_tools import kind_of, usual_call
 
-_TOUCHES: dict[str, Touch] = {
-    "read": "read",
-    **dict.fromkeys(("write", "edit", "apply_patch", "ast_edit", "notebook"), "edit"),
-    **dict.fromkeys(("grep", "find", "glob", "ls", "search", "ast_grep", "web_search"), "search"),
-    **dict.fromkeys(("bash", "powershell"), "shell"),
-}
 _STATUS = re.compile(
     r"^\[?Command (?:exited with code (?P<code>-?\d{1,10})|(?P<timeout>timed out)"
     r"|(?P<interrupted>aborted))[^\n]*\s*\Z",
@@ -45,20 +40,9 @@ class Tools:
 
     def call(self, call_id: str, name: str, given: object, time: int) -> ToolCalled:
         arguments = self._open[call_id] = as_object(given)
-        call = ToolCalled(
-            time=time,
-            agent=self._agent,
-            id=call_id,
-            name=name,
-            touch=_TOUCHES.get(name, "other"),
-            arguments=json_text(given),
-            mcp_server=mcp_server_of(name),
-            asks_person=name == "ask",
-        )
-        path = first_text(arguments, "path")
-        if call.touch == "shell":
-            call.command, call.cwd = first_text(arguments, "command"), first_text(arguments, "cwd", "workdir")
-        elif name == "read" and path.startswith("skill://"):
+        call = usual_call(call_id, name, given, time=time, agent=self._agent, format="pi")
+        call.effects, path = (), first_text(arguments, "path")  # only the result resolves a path
+        if name == "read" and path.startswith("skill://"):
             call.skill = path.split("/")[2]
         elif name == "read" and (parts := re.split(r"[/\\]", path))[-1] == "SKILL.md" and len(parts) > 1:
             call.skill = parts[-2]
@@ -90,7 +74,7 @@ class Tools:
         if failed:
             known = _NEVER_RAN.match(text)
             result.error_type = (known and known.lastgroup) or "tool_error"
-        if _TOUCHES.get(name) != "shell":
+        if kind_of(name) != "shell":
             result.effects = () if failed else tuple(_effects(name, arguments, details, text))
             if name == "edit" and not failed:
                 result.changes = tuple(_changes(arguments, details))

@@ -9,13 +9,13 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
-import msgspec
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from google.protobuf.message import DecodeError
 from opentelemetry.proto.collector.logs.v1 import logs_service_pb2
 
 from otelbridge.digests import digest
 from otelbridge.formats.base import BadRecord
+from otelbridge.formats.loose import decoded
 from otelbridge.formats.reader import MAX_LINE_BYTES
 from otelbridge.inputs.collector.inbox import Shipment
 from otelbridge.inputs.collector.ordering import Location, Record
@@ -170,11 +170,7 @@ def _value(value: Any) -> Any:
 
 
 def _from_json(payload: bytes) -> Iterator[Group]:
-    try:
-        request = msgspec.json.decode(payload)
-    except ValueError:  # half a surrogate pair, or a stray byte, in one record
-        request = json.loads(payload.decode("utf-8-sig", "replace"))
-    for group in _listed(request, "resourceLogs", "resource_logs"):
+    for group in _listed(decoded(payload), "resourceLogs", "resource_logs"):
         scopes = _listed(group, "scopeLogs", "scope_logs")
         records = (record for scope in scopes for record in _listed(scope, "logRecords", "log_records"))
         yield _json_pairs((group.get("resource") or {}).get("attributes")), records
