@@ -71,6 +71,29 @@ def test_every_format(way, case):
         assert spans == []
 
 
+@live_drivers
+@pytest.mark.parametrize(
+    "harm",
+    [
+        lambda span: span.ClearField("events"),
+        lambda span: span.links.add(),
+        lambda span: span.ClearField("status"),
+        lambda span: span.attributes.pop(),
+        lambda span: setattr(span, "end_time_unix_nano", span.start_time_unix_nano + 1000),
+    ],
+    ids=["events", "links", "status", "attributes", "duration"],
+)
+def test_the_comparison_sees_every_part_of_a_span(way, harm):
+    shutil.copytree(SAMPLE, way.folder, dirs_exist_ok=True)
+    spans = way.finish()
+    check_whole(spans, way.folder)
+    for span in of_kind(spans, "tool"):
+        harm(span)
+    for wrong in spans, []:
+        with pytest.raises(AssertionError):
+            check_whole(wrong, way.folder)
+
+
 @every_driver
 @pytest.mark.parametrize("has_file", [True, False])
 @pytest.mark.parametrize("line_by_line", [True, False])

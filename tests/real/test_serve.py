@@ -15,9 +15,10 @@ from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportM
 from tests.claude import Transcript
 from tests.real.servers import CONFIGS, ROOT, Server, free_ports, tool, wait_for
 from tests.receivers import Certificates
-from tests.serve.support import kind_of, replayed, serving, shipped_files, values
+from tests.serve.support import kind_of, serving, shipped_files, values
 from tests.serve.test_sessions import turn
 from tests.support import FIXTURES, SAMPLE, run
+from tests.watch.support import replayed
 
 CORPUS = ROOT.parent / "shared" / "corpus"
 HOMES = {

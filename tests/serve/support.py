@@ -15,7 +15,6 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from otelbridge.config import Settings
 from otelbridge.engine.timeouts import Timeouts
 from otelbridge.export.base import Receipt
-from otelbridge.export.encoding import Batcher, encode_span
 from otelbridge.export.outbox import Outbox
 from otelbridge.export.span_queue import SpanQueue
 from otelbridge.inputs.collector.inbox import Inbox
@@ -24,7 +23,6 @@ from otelbridge.live.serve.metrics import Metrics
 from otelbridge.live.serve.pipeline import Limits, Pipeline
 from otelbridge.live.serve.session import ServeContext
 from tests.receivers import spans_of
-from tests.support import replay
 
 EXPORT = "/opentelemetry.proto.collector.logs.v1.LogsService/Export"
 NUMBER, OFFSET = "log.file.record_number", "log.file.record_offset"
@@ -74,32 +72,6 @@ def values(pairs):
 
 def kind_of(span):
     return values(span.attributes)["otelbridge.kind"]
-
-
-def essence(spans):
-    """Every span but the roots, without the totals and time-outs in which a live trace may differ."""
-    assert len({(span.trace_id, span.span_id) for span in spans}) == len(spans), "a span came twice"
-    free = ("otelbridge.total.", "otelbridge.timed_out")
-    return {
-        (span.trace_id.hex(), span.span_id.hex()): (
-            span.name,
-            span.parent_span_id.hex(),
-            span.start_time_unix_nano,
-            span.end_time_unix_nano,
-            {key: value for key, value in values(span.attributes).items() if not key.startswith(free)},
-        )
-        for span in spans
-        if kind_of(span) != "session"
-    }
-
-
-def replayed(*paths, **options):
-    """What `replay` sends."""
-    batcher = Batcher({})
-    batches = [*batcher.add(map(encode_span, replay(*paths, **options))), *batcher.flush()]
-    return [
-        span for batch in batches for span in spans_of(ExportTraceServiceRequest.FromString(batch.payload))
-    ]
 
 
 def readings(text):

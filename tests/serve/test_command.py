@@ -20,20 +20,10 @@ from otelbridge.live.serve.access import Access, Address, read_tokens
 from otelbridge.live.serve.over_http import HttpListener
 from tests.claude import Transcript
 from tests.receivers import Certificates, Reply, parse_json, receiver, spans_of
-from tests.serve.support import (
-    EXPORT,
-    NUMBER,
-    essence,
-    kind_of,
-    records_of,
-    records_under,
-    replayed,
-    request,
-    serving,
-    wait_for,
-)
+from tests.serve.support import EXPORT, NUMBER, kind_of, records_of, records_under, request, serving, wait_for
 from tests.serve.test_sessions import OTHER, turn
 from tests.support import SAMPLE, run
+from tests.watch.support import essence, replayed
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="signals")
 

@@ -13,8 +13,9 @@ from otelbridge.live.serve.intake import Refusal
 from otelbridge.v1.events_pb2 import SessionEvent
 from otelbridge.v1.ingest_pb2 import AppendRequest, ResumeRequest
 from tests.receivers import receiver
-from tests.serve.support import essence, kind_of, replayed, serving, wait_for
+from tests.serve.support import kind_of, serving, wait_for
 from tests.support import FIXTURES
+from tests.watch.support import essence, replayed
 
 LOG = FIXTURES / "otelbridge" / "events.jsonl"
 

@@ -14,9 +14,10 @@ from otelbridge.live.serve.intake import Refusal
 from otelbridge.spans.assembler import Assembler
 from otelbridge.storage.database import StorageError
 from tests.claude import Transcript
-from tests.serve.support import NUMBER, OFFSET, essence, records_of, records_under, replayed, request
+from tests.serve.support import NUMBER, OFFSET, records_of, records_under, request
 from tests.serve.test_sessions import OTHER, turn
 from tests.support import SAMPLE
+from tests.watch.support import essence, replayed
 
 
 @pytest.fixture

@@ -7,17 +7,9 @@ from random import Random
 import pytest
 
 from tests.claude import SESSION, Transcript, usage
-from tests.serve.support import (
-    NUMBER,
-    OFFSET,
-    essence,
-    kind_of,
-    records_of,
-    records_under,
-    replayed,
-    values,
-)
+from tests.serve.support import NUMBER, OFFSET, kind_of, records_of, records_under, values
 from tests.support import FIXTURES, SAMPLE
+from tests.watch.support import essence, replayed
 
 LINE_FORMATS = ("claude-code", "codex", "dsh", "gemini", "omp", "otelbridge", "pi", "treeship")
 FOLDERS = {"sample": SAMPLE, **{name: FIXTURES / name for name in LINE_FORMATS}}

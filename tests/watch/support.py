@@ -16,8 +16,8 @@ from otelbridge.storage.locks import LockFile
 from tests.receivers import spans_of
 from tests.support import replay
 
-# What a live trace cannot know in time: totals, and the names that a parent gives a sub-agent late.
-_MAY_DIFFER = ("otelbridge.total.", "otelbridge.timed_out", "otelbridge.outlives_parent", "gen_ai.agent.name")
+# What a live trace cannot know in time.
+_MAY_DIFFER = ("otelbridge.total.", "otelbridge.timed_out")
 
 
 def wait_for(probe, what="it", seconds=30):
@@ -149,29 +149,47 @@ def replayed(*paths, **options):
 
 
 def essence(spans):
-    """All that a live trace must share with a replay."""
-
-    def facts(span):
-        kept = {key: value for key, value in attributes(span).items() if not key.startswith(_MAY_DIFFER)}
-        if kept["otelbridge.kind"] != "model":
-            return span.name, span.parent_span_id, kept, span.status.code
-        return span.name, span.parent_span_id, kept, span.start_time_unix_nano, span.end_time_unix_nano
-
+    """Whole spans by id, less the roots, the totals and the mark of a time-out."""
+    assert len({(span.trace_id, span.span_id) for span in spans}) == len(spans), "a span was sent twice"
     roots = {span.span_id for span in of_kind(spans, "session")}
-    return {
-        (span.trace_id, span.span_id): [
-            "a root" if isinstance(it, bytes) and it in roots else it for it in facts(span)
-        ]
-        for span in spans
-        if span.span_id not in roots
-    }
+
+    def comparable(span):
+        facts = {field.name: value for field, value in span.ListFields() if field.name != "attributes"}
+        if span.parent_span_id in roots:  # a session that was closed and went on has several
+            facts["parent_span_id"] = b"a root"
+        return facts | {key: it for key, it in attributes(span).items() if not key.startswith(_MAY_DIFFER)}
+
+    return {(span.trace_id, span.span_id): comparable(span) for span in spans if span.span_id not in roots}
 
 
 def check_whole(spans, *paths, **options):
     """Each span once, each with its parent, and all as in a replay."""
+    expected = replayed(*paths, **options)
+    assert expected and spans, "there is nothing to compare"
     ids = {(span.trace_id, span.span_id) for span in spans}
-    assert len(ids) == len(spans), "a span was sent twice"
     assert all((span.trace_id, span.parent_span_id) in ids for span in spans if span.parent_span_id)
-    live, at_rest = essence(spans), essence(replayed(*paths, **options))
-    different = [(live.get(id), at_rest.get(id)) for id in live | at_rest if live.get(id) != at_rest.get(id)]
-    assert not different, f"{len(different)} spans differ, such as:\n{different[0][0]}\n{different[0][1]}"
+    assert {it.trace_id for it in of_kind(spans, "session")} == {
+        it.trace_id for it in of_kind(expected, "session")
+    }
+    live, at_rest = essence(spans), essence(expected)
+    assert sorted(it["name"] for it in live.values()) == sorted(it["name"] for it in at_rest.values())
+    assert live.keys() == at_rest.keys()
+    timed_out = {it.span_id for it in spans if "otelbridge.timed_out" in attributes(it)}
+    estimated = {it.span_id for it in spans if "otelbridge.time.estimated" in attributes(it)}
+
+    def may_differ(id, key):
+        """The rest of the differences that docs/watch.md lists."""
+        return {
+            "gen_ai.agent.name": key not in live[id],
+            "start_time_unix_nano": id[1] in estimated,
+            "end_time_unix_nano": id[1] in estimated | timed_out,
+            "otelbridge.outlives_parent": live[id].get("parent_span_id") in estimated | timed_out,
+        }.get(key)
+
+    different = [
+        (ours["name"], key, ours.get(key), at_rest[id].get(key))
+        for id, ours in live.items()
+        for key in ours | at_rest[id]
+        if ours.get(key) != at_rest[id].get(key) and not may_differ(id, key)
+    ]
+    assert not different, f"{len(different)} differences, live and at rest: {different[:6]}"
