@@ -152,11 +152,14 @@ def essence(spans):
     """Whole spans by id, less the roots, the totals and the mark of a time-out."""
     assert len({(span.trace_id, span.span_id) for span in spans}) == len(spans), "a span was sent twice"
     roots = {span.span_id for span in of_kind(spans, "session")}
+    # A session that was closed and went on has several.
+    later_roots = {it.span_id for it in spans if "otelbridge.session.part" in attributes(it)}
+    first_roots = {it.trace_id: it.span_id for it in spans if it.span_id in roots - later_roots}
 
     def comparable(span):
         facts = {field.name: value for field, value in span.ListFields() if field.name != "attributes"}
-        if span.parent_span_id in roots:  # a session that was closed and went on has several
-            facts["parent_span_id"] = b"a root"
+        if span.parent_span_id in later_roots:
+            facts["parent_span_id"] = first_roots.get(span.trace_id)
         return facts | {key: it for key, it in attributes(span).items() if not key.startswith(_MAY_DIFFER)}
 
     return {(span.trace_id, span.span_id): comparable(span) for span in spans if span.span_id not in roots}
@@ -176,6 +179,7 @@ def check_whole(spans, *paths, **options):
     assert live.keys() == at_rest.keys()
     timed_out = {it.span_id for it in spans if "otelbridge.timed_out" in attributes(it)}
     estimated = {it.span_id for it in spans if "otelbridge.time.estimated" in attributes(it)}
+    estimated |= {it.parent_span_id for it in spans if it.span_id in estimated}
 
     def may_differ(id, key):
         """The rest of the differences that docs/watch.md lists."""
