@@ -15,12 +15,12 @@ from otelbridge.errors import OtelbridgeError
 from otelbridge.export.encoding import Batcher, encode_span
 from otelbridge.formats import format_named
 from otelbridge.inputs.opening import keep_chunks_in_heap
+from otelbridge.inputs.prices import keep_list_prices
 from otelbridge.inputs.reading import SessionReader
 from otelbridge.inputs.sessions import Finder
 from otelbridge.inputs.transcripts import chunks_of
 from otelbridge.spans.options import Options
-from otelbridge.spans.price_list import own_process
-from otelbridge.spans.prices import load_list_prices
+from otelbridge.spans.price_list import load_list_prices
 
 
 def cpu_seconds(work, *arguments):
@@ -55,7 +55,7 @@ def encoded(settled, seconds):
 def main(folder):
     gc.set_threshold(100_000)  # as the command does
     keep_chunks_in_heap()
-    own_process()
+    keep_list_prices()
     seconds = Counter({"imports and prices": time.process_time() + cpu_seconds(load_list_prices)})
     finder, options = Finder(), Options()
     seconds["finding sessions"] = cpu_seconds(finder.add, folder) + cpu_seconds(finder.sessions)

@@ -10,6 +10,7 @@ import click
 from otelbridge import __version__
 from otelbridge.cli.terminal import complain
 from otelbridge.errors import OtelbridgeError, SettingError
+from otelbridge.inputs.prices import keep_list_prices
 
 # Name to its module here and its line in `--help`, which must not have to import them all.
 _COMMANDS = {
@@ -72,3 +73,4 @@ class _Commands(click.Group):
 @click.version_option(__version__, "--version")
 def otelbridge() -> None:
     """Show coding agents' sessions as OpenTelemetry traces, with exact counts and side effects."""
+    keep_list_prices()

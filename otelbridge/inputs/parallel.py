@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, TypeVar
 from otelbridge.engine.transcript import Session
 from otelbridge.errors import OtelbridgeError
 from otelbridge.inputs.opening import keep_chunks_in_heap
-from otelbridge.spans.prices import load_list_prices
+from otelbridge.spans.price_list import load_list_prices
 
 if TYPE_CHECKING:
     from concurrent.futures import Future

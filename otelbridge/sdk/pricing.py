@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Callable
 
 from otelbridge.sdk.diagnostics import guarded
-from otelbridge.spans.prices import load_list_prices
+from otelbridge.spans.price_list import load_list_prices
 
 _LONGEST_WAIT = 10.0
 

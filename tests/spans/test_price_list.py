@@ -1,52 +1,44 @@
-"""Each case needs a process that has imported neither genai-prices nor pydantic."""
+"""List prices as plain data, and the files that keep them."""
 
-import subprocess
-import sys
+from datetime import UTC, datetime
 
 import pytest
+from genai_prices.data_snapshot import get_snapshot
 
-OPENING = """
-import sys
-from otelbridge.spans import price_list as module
-from otelbridge.spans.price_list import price_list
-"""
-EVERY_RATE = """
 from otelbridge.spans.prices import Prices
-models = [(provider.id, model.id) for provider in price_list().providers for model in provider.models]
-for tier in "", "fast", "priority":
-    for time in 1_740_000_000, 1_796_835_000:
-        print([Prices().rates(*it, time * 10**9, size, tier) for it in models for size in (1, 10**6)])
-"""
+from tests.support import SAMPLE, run
 
 
-def run(code):
-    done = subprocess.run([sys.executable, "-c", OPENING + code], capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    return done.stdout
+@pytest.mark.parametrize("second", [1_700_000_000, 1_740_000_000, 1_796_835_000, 1_796_870_000])
+def test_every_models_rate_is_the_packages_own_at_that_time(second):
+    snapshot, compared = get_snapshot(), 0
+    for provider in snapshot.providers:
+        for model in provider.models:
+            if rates := Prices().rates(provider.id, model.id, second * 10**9, 1):
+                try:
+                    _, listed = snapshot.find_provider_model(model.id, None, provider.id, None)
+                except LookupError:  # found under its vendor
+                    continue
+                price = listed.get_prices(datetime.fromtimestamp(second, UTC)).input_mtok or 0
+                assert rates.input == float(getattr(price, "base", price)) or "free" in model.id, model.id
+                compared += 1
+    assert compared > 500
 
 
-def test_every_rate_is_the_same_as_with_the_whole_package():
-    alone = "module.own_process(); price_list(); assert 'genai_prices' not in sys.modules"
-    assert run(alone + EVERY_RATE) == run("import genai_prices" + EVERY_RATE)
+def replayed(home):
+    done = run(home, "replay", SAMPLE, "--output", "-", env={"PYTHONPROFILEIMPORTTIME": "1"})
+    assert done.returncode == 0 and "otelbridge.cost.usd" in done.stdout
+    return done.stdout, "genai_prices" in done.stderr
 
 
-def test_nothing_is_left_behind():
-    run("""
-module.own_process()
-assert price_list().providers
-assert not [name for name in sys.modules if name.startswith(("pydantic", "genai_prices", "httpx"))]
-import pydantic
-assert pydantic.TypeAdapter(int).validate_python("1") == 1
-""")
+def test_a_second_run_has_the_same_prices_without_the_package(tmp_path):
+    spans, imported = replayed(tmp_path)
+    assert imported and replayed(tmp_path) == (spans, False)
+    for kept in tmp_path.glob(".cache/otelbridge/prices-*/*"):
+        kept.write_bytes(kept.read_bytes()[:-3])
+    assert replayed(tmp_path) == (spans, True)
 
 
-@pytest.mark.parametrize(
-    "cause",
-    [
-        "",
-        "module.own_process(); import pydantic",
-        "module.own_process(); module._DECLARATIONS = ()",  # as if a later version asked for more
-    ],
-)
-def test_otherwise_the_whole_package_is_imported(cause):
-    run(f"{cause}\nassert price_list().providers and sys.modules['genai_prices'].calc_price")
+def test_a_cache_that_cannot_be_written_is_done_without(tmp_path):
+    (tmp_path / ".cache").touch()
+    assert replayed(tmp_path)[1]
