@@ -95,7 +95,7 @@ class Session:
         steps, session_id = [], ""
         for span in self.spans(content=content):
             steps.append(step_of(span, whole_command=True))
-            session_id = str(span.attributes["gen_ai.conversation.id"])
+            session_id = span.session_id
         return ledger_of(Trace(session_id, steps)) if steps else Ledger([], [], [], [], [], [], [])
 
     def _reader(self) -> SessionReader:

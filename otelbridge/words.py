@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-
 
 def printable(text: str) -> str:
     """One line with no control characters, so that a transcript cannot drive a terminal."""
@@ -42,22 +40,6 @@ def duration(nanoseconds: int) -> str:
 
 def dollars(amount: float) -> str:
     return f"${amount:,.2f}" if amount >= 0.1 else f"${amount:.4f}"
-
-
-def usage_summary(attributes: Mapping[str, object]) -> str:
-    """Tokens and cost from a span's `otelbridge.total.*`, saying "at least" where the record has gaps."""
-
-    def total(name: str) -> float:
-        value = attributes.get(f"otelbridge.total.{name}")
-        return value if isinstance(value, int | float) else 0
-
-    floor = "at least " if total("incomplete_calls") else ""
-    if not total("input_tokens") and not total("output_tokens"):
-        return "no usage recorded"
-    tokens = f"{floor}{total('input_tokens'):,} tokens in, {total('output_tokens'):,} out"
-    if "otelbridge.total.cost.usd" not in attributes:
-        return f"{tokens}, no known price"
-    return f"{tokens}, {'at least ' if floor or total('unpriced_calls') else ''}{dollars(total('cost.usd'))}"
 
 
 def rfc3339(nanoseconds: int) -> str:

@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 from collections import Counter
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from otelbridge.inputs.reading import SessionReader, Skips
@@ -30,6 +31,23 @@ def write_lines(path, records):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text("".join(json.dumps(record) + "\n" for record in records), encoding="utf-8")
     return path
+
+
+@dataclass
+class Received:
+    """A span as a backend or an exporter got it, in the shape of our own."""
+
+    kind: str
+    name: str
+    attributes: dict
+    start: int
+    end: int
+    trace_id: bytes
+    span_id: bytes
+    parent_id: bytes = b""
+    error: str | None = None
+    events: list = field(default_factory=list)
+    links: list = field(default_factory=list)
 
 
 class Spans(list):

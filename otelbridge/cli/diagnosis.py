@@ -197,14 +197,11 @@ def _own(places: list[Path]) -> tuple[str, ...]:
 
 def _state_of(session: Session, settings: Settings) -> Iterator[Finding]:
     last = [spans[-1] for _, spans in SessionReader(session).spans(settings.options) if spans]
-    if not last or last[-1].kind != "session":
+    if not last or not (facts := last[-1].session):
         return
     root = last[-1]
-    quiet, phase = time.time() - root.end / 1e9, root.attributes["otelbridge.session.phase"]
-    is_stale = "otelbridge.session.stale" in root.attributes
-    if is_stale or phase == "active" or quiet < settings.file.stale_after:
-        state = "stale" if is_stale else phase
-        folder = root.attributes.get("process.working_directory", "an unknown folder")
+    if facts.is_stale or facts.phase == "active" or time.time() - root.end / 1e9 < settings.file.stale_after:
+        state, folder = "stale" if facts.is_stale else facts.phase, facts.folder or "an unknown folder"
         yield Finding("", f"{state}: {session.id} in {folder}, last heard {_ago(root.end / 1e9)}")
 
 

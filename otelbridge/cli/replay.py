@@ -27,7 +27,7 @@ from otelbridge.cli.inputs import Inputs, input_flags
 from otelbridge.cli.switches import is_switched_off
 from otelbridge.cli.terminal import complain, progress_bar, say
 from otelbridge.errors import OtelbridgeError
-from otelbridge.words import counted, usage_summary
+from otelbridge.words import counted
 
 if TYPE_CHECKING:
     from otelbridge.config import Settings
@@ -38,6 +38,7 @@ if TYPE_CHECKING:
     from otelbridge.replay.delivery import Delivery
     from otelbridge.spans.options import Options
     from otelbridge.spans.span import Span
+    from otelbridge.spans.totals import Totals
 
 _DRAWN_WHOLE = 3  # of more sessions than this, only the roots are drawn
 _LARGE_TRACE_SPANS, _LARGE_TRACE_BYTES = 10_000, 5_000_000  # for Jaeger's page, and Tempo's default limit
@@ -204,9 +205,9 @@ def _hints(outcomes: list[Outcome], replayer: Replayer, *, sent: bool) -> Iterab
         return "The session" if len(outcomes) == 1 else f"{count:,} of the sessions"
 
     roots = [outcome.root for outcome in outcomes if outcome.root]
-    if len(roots) == 1:
-        yield f"{roots[0].name}: {_totals(roots[0].attributes)}"
-    if active := sum(root.attributes["otelbridge.session.phase"] == "active" for root in roots):
+    if len(roots) == 1 and roots[0].totals:
+        yield f"{roots[0].name}: {_totals(roots[0].totals)}"
+    if active := sum(root.session.phase == "active" for root in roots if root.session):
         yield f"{subject(active)} may still be open. To replay again after more has happened, add --new-ids."
     if sent and len(roots) > _DRAWN_WHOLE and not replayer.options.salt:
         yield "A later `watch` would send these spans again. `otelbridge watch --since 30d` does both, once."
@@ -222,13 +223,10 @@ def _hints(outcomes: list[Outcome], replayer: Replayer, *, sent: bool) -> Iterab
         yield "Backends search recent traces by default: open the trace by its id, or add --shift-to-now."
 
 
-def _totals(attributes: dict[str, Any]) -> str:
-    counts = (
-        counted(attributes[f"otelbridge.total.{name}"], noun)
-        for name, noun in (("turns", "turn"), ("model_calls", "model call"), ("tool_calls", "tool call"))
-    )
-    priced = " (estimated at list prices)" if "otelbridge.total.cost.usd" in attributes else ""
-    return f"{', '.join(counts)}; {usage_summary(attributes)}{priced}"
+def _totals(totals: Totals) -> str:
+    counts = (totals.turns, "turn"), (totals.model_calls, "model call"), (totals.tool_calls, "tool call")
+    priced = "" if totals.cost is None else " (estimated at list prices)"
+    return f"{', '.join(counted(*it) for it in counts)}; {totals.usage_summary()}{priced}"
 
 
 def _draw(inputs: Inputs, sessions: list[Session], options: Options) -> None:

@@ -8,9 +8,9 @@ from collections.abc import Iterator, Sequence
 from rich.console import Console
 from rich.text import Text
 
-from otelbridge.spans.side_effects import ARRAYS
+from otelbridge.events import Action
 from otelbridge.spans.span import Span
-from otelbridge.words import counted, dollars, duration, printable, usage_summary
+from otelbridge.words import counted, dollars, duration, printable
 
 _MAX_ROWS = 400  # in a longer tree, work that went well is folded
 _MAX_DEPTH = 40
@@ -22,7 +22,13 @@ _STYLES = {
     "model": "dim",
     "overhead": "dim",
 }
-_VERBS = {"written": "wrote", "deleted": "deleted", "read": "read", "port": "opened", "connection": "reached"}
+_VERBS: dict[Action, str] = {
+    "read": "read",
+    "written": "wrote",
+    "deleted": "deleted",
+    "port": "opened",
+    "connection": "reached",
+}
 
 
 def draw(spans: Sequence[Span], console: Console, *, roots_only: bool = False) -> None:
@@ -31,7 +37,7 @@ def draw(spans: Sequence[Span], console: Console, *, roots_only: bool = False) -
     for span in sorted(spans[:-1] if not roots_only else [], key=lambda span: span.start):
         children[span.parent_id or root.span_id].append(span)
     branches = ("|- ", "`- ", "|  ") if console.options.ascii_only else ("├─ ", "└─ ", "│  ")
-    folder = str(root.attributes.get("process.working_directory", ""))
+    folder = root.session.folder if root.session else ""
 
     def rows(parent: Span, indent: str) -> Iterator[Text]:
         below = children[parent.span_id] if len(indent) < 3 * _MAX_DEPTH else []
@@ -59,7 +65,7 @@ def _row(span: Span, indent: str, folder: str) -> Text:
         (name, "red" if failed else _STYLES.get(span.kind, "")),
     )
     if failed:
-        code = span.attributes.get("process.exit.code")
+        code = span.exit_code
         row.append(f"  FAILED{f' ({code})' if code else ''}", "bold red")
     if details := ", ".join(filter(None, _details(span, folder))):
         row.append("  " + printable(details), "dim")
@@ -67,31 +73,28 @@ def _row(span: Span, indent: str, folder: str) -> Text:
 
 
 def _details(span: Span, folder: str) -> Iterator[str]:
-    attributes = span.attributes
     if span.error is not None:
-        yield span.error or str(attributes["error.type"])
-    if "otelbridge.unfinished" in attributes:
+        yield span.error or span.error_type
+    if span.unfinished:
         yield "unfinished"
-    if span.kind in ("model", "overhead"):
-        if "gen_ai.usage.input_tokens" in attributes:
-            floor = "at least " if "otelbridge.usage.incomplete" in attributes else ""
-            yield f"{attributes['gen_ai.usage.input_tokens']:,} in"
-            yield f"{floor}{attributes['gen_ai.usage.output_tokens']:,} out"
-        if isinstance(cost := attributes.get("otelbridge.cost.usd"), float):
-            yield dollars(cost)
-    elif span.kind == "turn":
-        yield f"turn {attributes['otelbridge.turn.index']}"
+    if span.usage:
+        yield f"{span.usage.input:,} in"
+        yield f"{'at least ' * span.usage_incomplete}{span.usage.output:,} out"
+    if span.cost is not None:
+        yield dollars(span.cost)
+    if span.kind == "turn":
+        yield f"turn {span.index}"
     elif span.kind == "wakeup":
-        yield f"woken by {attributes['otelbridge.wakeup.cause']}"
-    if attributes.get("otelbridge.total.model_calls"):
-        yield usage_summary(attributes)
+        yield f"woken by {span.cause}"
+    if span.totals and span.totals.model_calls:
+        yield span.totals.usage_summary()
     touched = False
-    for action, key in ARRAYS.items():
-        if action in _VERBS and isinstance(targets := attributes.get(key), tuple):
+    for action, verb in _VERBS.items():
+        if action not in (span.file_counts or ()) and (targets := span.targets(action)):
             touched = True
             first = (
                 targets[0].removeprefix(f"{folder}/").removeprefix(f"{folder}\\") if folder else targets[0]
             )
-            yield f"{_VERBS[action]} {first}" + (f" +{len(targets) - 1}" if len(targets) > 1 else "")
+            yield f"{verb} {first}" + (f" +{len(targets) - 1}" if len(targets) > 1 else "")
     if not touched and span.error is None:
-        yield str(attributes.get("otelbridge.command", ""))
+        yield span.command

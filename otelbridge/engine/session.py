@@ -95,8 +95,8 @@ class Engine:
     def finish(self, now: float) -> list[Span]:
         """All that is left, the root last."""
         spans = self._assembler.finish()
-        if spans and _is_stale(spans[-1], now):
-            spans[-1].attributes["otelbridge.session.stale"] = True
+        if spans and (session := spans[-1].session):
+            session.is_stale = _is_stale(spans[-1], session.phase, now)
         return spans
 
     # Live
@@ -147,10 +147,9 @@ class Engine:
             self._transcript_of.setdefault(agent, transcript)
 
 
-def _is_stale(root: Span, now: float) -> bool:
+def _is_stale(root: Span, phase: ev.Phase, now: float) -> bool:
     """Long silent, though it was at work, or though its source would have recorded an end."""
-    phase = root.attributes["otelbridge.session.phase"]
     expects_more = phase == "active" or (
-        phase == "idle" and "otelbridge.session.last_interaction" in root.attributes
+        phase == "idle" and "otelbridge.session.last_interaction" in (root.supplied or ())
     )
     return expects_more and now - root.end / 1e9 > STALE_AT_REST

@@ -58,5 +58,6 @@ def ci_attributes(environ: Mapping[str, str]) -> dict[str, str]:
     if (ref := given.get("GITHUB_REF", "")).startswith("refs/pull/"):
         found["vcs.change.id"] = ref.split("/")[2]
     if url := found.get("vcs.repository.url.full"):
-        found |= {key: str(value) for key, value in remote(url).items()}
+        found["vcs.repository.url.full"], name = remote(url)
+        found |= {"vcs.repository.name": name} if name else {}
     return found

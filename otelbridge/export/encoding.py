@@ -9,6 +9,7 @@ from otelbridge import __version__
 from otelbridge.export.batch import MAX_BATCH_BYTES, Batch
 from otelbridge.export.signals import Signal
 from otelbridge.export.wire import Envelope, Pairs, field, length, text_field
+from otelbridge.spans.attributes import RELATION
 from otelbridge.spans.span import Span, Value
 
 _INTERNAL, _CLIENT = 1, 3
@@ -40,7 +41,7 @@ def encode_span(span: Span, shift: int = 0) -> bytes:
         parts += b"\x5a", length(len(body)), body
     for link in span.links:
         target = _pack_head(b"\x0a\x10", link.trace_id, b"\x12\x08", link.span_id)
-        parts.append(field(b"\x6a", target + _link_pairs([("otelbridge.link.relation", link.relation)])))
+        parts.append(field(b"\x6a", target + _link_pairs([(RELATION, link.relation)])))
     if span.error is not None:
         parts.append(field(b"\x7a", text_field(b"\x12", span.error) + b"\x18\x02"))
     parts.append(_SAMPLED)

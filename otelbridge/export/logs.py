@@ -7,16 +7,9 @@ from collections.abc import Iterable, Iterator
 
 from otelbridge.export.measuring import Labels
 from otelbridge.export.wire import Pairs, any_value, field, text_field
-from otelbridge.spans.risks import RISK_EVENT
-from otelbridge.spans.side_effects import EVENTS
+from otelbridge.spans.attributes import CALL_ID, ERROR_TYPE, RISK, SESSION_ID, TOOL, conduct_events
 from otelbridge.spans.span import Span, SpanEvent
 
-# The span events that are logged, each with the attributes that its body quotes.
-_LOGGED = {name: (name,) for name in (*EVENTS.values(), "otelbridge.commit", "otelbridge.pull_request")} | {
-    EVENTS["process"]: ("process.executable.name",),
-    RISK_EVENT: (RISK_EVENT, "otelbridge.risk.target"),
-}
-_OF_THE_SPAN = ("gen_ai.conversation.id", "gen_ai.tool.name", "gen_ai.tool.call.id", "error.type")
 _INFO, _WARN = b"\x10\x09" + text_field(b"\x1a", "INFO"), b"\x10\x0d" + text_field(b"\x1a", "WARN")
 
 # Fields 1, 11, 8, 9 and 10: the time, the time observed, the flags, and the ids.
@@ -27,21 +20,25 @@ _pairs = Pairs(b"\x32").of
 def log_records(spans: Iterable[Span], session: Labels, shift: int = 0) -> Iterator[tuple[bytes, bytes]]:
     """Elements of ScopeLogs.log_records, each after an id that is the same whenever it is made."""
     for span in spans:
-        if events := [event for event in span.events if event.name in _LOGGED]:
-            facts = span.attributes
-            shared = (*session, *((key, facts[key]) for key in _OF_THE_SPAN if key in facts))
+        if events := conduct_events(span, span.start):
+            own = {
+                SESSION_ID: span.session_id,
+                TOOL: span.tool,
+                CALL_ID: span.call_id,
+                ERROR_TYPE: span.error_type,
+            }
+            shared = (*session, *(pair for pair in own.items() if pair[1]))
             number = int.from_bytes(span.span_id)
-            for index, event in enumerate(events):
-                yield (number ^ index).to_bytes(8), _encode(event, span, shared, shift)
+            for index, (event, words) in enumerate(events):
+                yield (number ^ index).to_bytes(8), _encode(event, words, span, shared, shift)
 
 
-def _encode(event: SpanEvent, span: Span, shared: Labels, shift: int) -> bytes:
+def _encode(event: SpanEvent, words: Iterable[str], span: Span, shared: Labels, shift: int) -> bytes:
     time, details = max(event.time + shift, 1), event.attributes
-    quoted = [str(details[key]) for key in _LOGGED[event.name] if key in details]
-    body = " ".join([event.name.removeprefix("otelbridge.").replace(".", " "), *quoted])
+    body = " ".join([event.name.removeprefix("otelbridge.").replace(".", " "), *words])
     parts = [
         _pack_head(0x09, time, 0x59, time, 0x45, 1, b"\x4a\x10", span.trace_id, b"\x52\x08", span.span_id),
-        _WARN if event.name == RISK_EVENT else _INFO,
+        _WARN if event.name == RISK else _INFO,
         field(b"\x2a", any_value(body)),
         text_field(b"\x62", event.name),
         _pairs((*details.items(), *shared)),

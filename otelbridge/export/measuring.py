@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from zlib import crc32
 
 from msgspec import Struct
 
+from otelbridge.spans import attributes as names
 from otelbridge.spans.span import Span, Value
 
 Labels = tuple[tuple[str, Value], ...]
@@ -39,12 +40,6 @@ INSTRUMENTS = {
     "otelbridge.risks": Instrument("{call}", "Calls that attempted something risky"),
     OUTBOX_AGE: Instrument("s", "How long a stalled signal's oldest batch has waited", is_gauge=True),
 }
-_OF_A_RESPONSE = (
-    "gen_ai.operation.name",
-    "gen_ai.provider.name",
-    "gen_ai.request.model",
-    "gen_ai.response.model",
-)
 
 
 class Point(Struct, array_like=True, gc=False):
@@ -62,8 +57,11 @@ class Point(Struct, array_like=True, gc=False):
 
 def session_labels(agent: str, repository: str, resource: Mapping[str, Value]) -> Labels:
     """The person stands here as well, since backends keep few of a resource's attributes."""
-    person = resource.get("user.name", "")
-    pairs = ("gen_ai.agent.name", agent), ("vcs.repository.name", repository), ("user.name", person)
+    pairs = (
+        (names.AGENT, agent),
+        (names.REPOSITORY, repository),
+        (names.PERSON, resource.get(names.PERSON, "")),
+    )
     return tuple(pair for pair in pairs if pair[1])
 
 
@@ -82,33 +80,33 @@ def measure(spans: Iterable[Span], session: Labels, shift: int = 0) -> list[Poin
 
 
 def _usage(span: Span) -> Iterator[tuple[str, Labels, float]]:
-    facts: dict[str, Any] = span.attributes
-    model = tuple((key, facts[key]) for key in _OF_A_RESPONSE if key in facts)
-    if span.kind == "model" and "otelbridge.usage.late" not in facts:
-        failure = (("error.type", facts["error.type"]),) if "error.type" in facts else ()
+    model: Labels = (names.OPERATION, names.OPERATIONS[span.kind]), (names.PROVIDER, span.provider)
+    if span.model:
+        model += (names.REQUEST_MODEL, span.request_model), (names.MODEL, span.model)
+    if span.kind == "model" and not span.is_late:
+        failure = ((names.ERROR_TYPE, span.error_type),) if span.error_type else ()
         yield DURATION, model + failure, (span.end - span.start) / 1e9
-        if "otelbridge.cost.usd" not in facts:
+        if span.cost is None:
             yield "otelbridge.unpriced_calls", model, 1
-    if "otelbridge.cost.usd" in facts:
-        yield COST, model, float(facts["otelbridge.cost.usd"])
-    for kind in ("input", "output"):
-        if (tokens := facts.get(f"gen_ai.usage.{kind}_tokens")) is not None:
+    if span.cost is not None:
+        yield COST, model, float(span.cost)
+    if usage := span.usage:
+        for kind, tokens in ("input", usage.input), ("output", usage.output):
             yield TOKENS, (*model, ("gen_ai.token.type", kind)), tokens
-    for kind in ("read", "write"):
-        if tokens := facts.get(f"gen_ai.usage.cache_{kind}.input_tokens"):
-            yield "otelbridge.cache.tokens", (*model, ("otelbridge.cache.use", kind)), tokens
+        for kind, tokens in ("read", usage.cache_read), ("write", usage.cache_write):
+            if tokens:
+                yield "otelbridge.cache.tokens", (*model, ("otelbridge.cache.use", kind)), tokens
 
 
 def _work(span: Span) -> Iterator[tuple[str, Labels, float]]:
-    facts: dict[str, Any] = span.attributes
     if span.kind == "tool":
-        tool = ("gen_ai.tool.name", facts["gen_ai.tool.name"])
+        tool = (names.TOOL, span.tool)
         yield "otelbridge.tool.calls", (tool,), 1
         if span.error is not None:
-            yield "otelbridge.tool.failures", (tool, ("error.type", facts.get("error.type", "_OTHER"))), 1
+            yield "otelbridge.tool.failures", (tool, (names.ERROR_TYPE, span.error_type or "_OTHER")), 1
     elif span.kind == "turn":
         yield "otelbridge.turns", (), 1
-    elif span.kind == "session" and "otelbridge.session.part" not in facts:
+    elif span.session and not span.session.part:
         yield "otelbridge.sessions", (), 1
-    for risk in facts.get("otelbridge.risks", ()):
-        yield "otelbridge.risks", (("otelbridge.risk", risk),), 1
+    for name in dict.fromkeys(risk.name for risk in span.risks):
+        yield "otelbridge.risks", ((names.RISK, name),), 1

@@ -37,12 +37,12 @@ class ProjectNames:
     def of_checkout(self, git_root: str) -> str:
         """The project of a checkout on this machine; empty if it has had no session."""
         repository, url = find_repository(git_root)
-        address = url and _plain(str(remote(url)["vcs.repository.url.full"]))
+        address = url and _plain(remote(url)[0])
         return self.name_at(repository_key(repository, repository), address)
 
     def matching(self, text: str) -> set[str]:
         """By a name, the end of an address or a path, or a folder in or above a project."""
-        wanted = _folded(_plain(str(remote(text)["vcs.repository.url.full"])))
+        wanted = _folded(_plain(remote(text)[0]))
         found = {
             name
             for identity, name in self._names.items()

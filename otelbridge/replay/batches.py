@@ -57,10 +57,10 @@ class Replayer:
         try:
             shift = self._shift(session)
             for agent_name, spans in reader.spans(self.options):
-                if spans and spans[-1].kind == "session":
+                if spans and (facts := spans[-1].session):
                     outcome.root = spans[-1]
                     if self.end_at:
-                        outcome.root.attributes["otelbridge.original_start"] = rfc3339(outcome.root.start)
+                        facts.original_start = rfc3339(outcome.root.start)
                 if not batchers:
                     resource = resource_for(agent_name, {**self.job, **self.resource})
                     batchers = {

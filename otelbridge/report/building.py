@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from otelbridge.errors import OtelbridgeError
 from otelbridge.inputs.reading import SessionReader, Skips
@@ -15,6 +14,7 @@ from otelbridge.report.model import Report, SessionReport, Summary
 from otelbridge.report.page_data import SessionData, Texts, session_data
 from otelbridge.report.steps import Step, Trace, moment, step_of
 from otelbridge.report.summary import Merger, summarize
+from otelbridge.spans.facts import SessionFacts
 from otelbridge.spans.options import Content, Options
 from otelbridge.spans.span import Span
 from otelbridge.spans.titles import title_of
@@ -62,7 +62,7 @@ class Reporter:
         except OtelbridgeError as error:
             outcome.problem, root = str(error), None
         if root:
-            trace = Trace(str(root.attributes["gen_ai.conversation.id"]), steps)
+            trace = Trace(root.session_id, steps)
             outcome.report = self._report(trace, root)
             if self.with_page:
                 outcome.page = session_data(trace, outcome.report, texts)
@@ -71,21 +71,21 @@ class Reporter:
         yield from (unread, outcome)
 
     def _report(self, trace: Trace, root: Span) -> SessionReport:
-        facts: dict[str, Any] = root.attributes
+        facts = root.session or SessionFacts()
         first_prompt = next((turn.prompt for turn in trace.of("turn") if turn.prompt), "")
         return SessionReport(
             id=trace.session_id,
             trace_id=root.trace_id.hex(),
             agent=trace.root.name,
-            folder=facts.get("process.working_directory"),
-            repository=facts.get("otelbridge.repository.key"),
-            branch=facts.get("vcs.ref.head.name"),
-            phase="stale" if "otelbridge.session.stale" in facts else facts["otelbridge.session.phase"],
+            folder=facts.folder or None,
+            repository=facts.repository_key or None,
+            branch=facts.branch or None,
+            phase="stale" if facts.is_stale else facts.phase or "idle",
             at=trace.place(trace.root),
             end=moment(root.end),
-            summary=summarize(trace, self.options.prices, facts.get("process.working_directory", "")),
+            summary=summarize(trace, self.options.prices, facts.folder),
             ledger=ledger_of(trace) if self.with_ledger else None,
-            title=title_of(facts.get("otelbridge.session.title", ""), first_prompt) or None,
+            title=title_of(facts.title, first_prompt) or None,
         )
 
 

@@ -6,11 +6,11 @@ from bisect import bisect_right
 from collections import defaultdict
 from heapq import nlargest
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from msgspec import structs
 
-from otelbridge.events import Usage
+from otelbridge.events import ContextCompacted, Usage
 from otelbridge.report.model import CacheRebuild, Compaction, ContextGrowth, LargeResult
 from otelbridge.report.spend import sum_of_costs
 from otelbridge.report.steps import MS, Step, Trace
@@ -36,18 +36,16 @@ class Contexts:
 
         self.compactions: list[Compaction] = []
         self._after_compaction: set[bytes] = set()
-        for scope, note in trace.notes("otelbridge.compaction"):
+        for scope, event in trace.moments(ContextCompacted):
             responses = self._by_agent.get(trace.owner(scope).id, [])
-            index = bisect_right(responses, note.time, key=lambda response: response.step.end)
-            stated: dict[str, Any] = note.attributes
+            index = bisect_right(responses, event.time, key=lambda response: response.step.end)
             before = responses[index - 1].usage.input if index else None
             after = None
             if index < len(responses):
                 after = responses[index].usage.input
                 self._after_compaction.add(responses[index].step.id)
-            trigger = stated.get("otelbridge.compaction.trigger")
-            before = stated.get("otelbridge.compaction.tokens_before", before)
-            self.compactions.append(Compaction(trigger, before, after, trace.place(scope, note.time)))
+            trigger, before = event.trigger or None, event.tokens_before or before
+            self.compactions.append(Compaction(trigger, before, after, trace.place(scope, event.time)))
 
     def growth(self) -> list[ContextGrowth]:
         found = []

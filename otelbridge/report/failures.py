@@ -5,11 +5,10 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any
 
 from otelbridge.effects.failures.verdicts import Sign, sign_of
 from otelbridge.effects.shell.programs import find_program
-from otelbridge.events import Usage
+from otelbridge.events import ModelFailed, Usage
 from otelbridge.report.model import Failure, FailureKind
 from otelbridge.report.spend import sum_of_costs
 from otelbridge.report.steps import Step, Trace
@@ -126,19 +125,18 @@ def _each(trace: Trace, prices: Prices) -> Iterator[tuple[Failure, str]]:
             is_last=step is last,
         )
         yield failure, step.input_digest if kind == "error" else ""
-    for scope, note in trace.notes("otelbridge.model.failed"):
-        stated: dict[str, Any] = note.attributes
-        at = trace.place(scope, note.time)
+    for scope, request in trace.moments(ModelFailed):
+        at = trace.place(scope, request.time)
         failure = Failure(
             fingerprint=None,
             sources=[_SOURCES["model"]],
-            error_type=stated.get("error.type", "_OTHER"),
+            error_type=request.error_type,
             exit_code=None,
-            line=stated.get("otelbridge.error.line"),
+            line=request.message or None,
             command=None,
             evidence="recorded",
             count=1,
-            duration_ms=stated.get("otelbridge.retry.in_ms", 0),
+            duration_ms=request.retry_in_ms,
             first_time=at.time,
             at=at,
         )

@@ -5,8 +5,11 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable
 
+from msgspec.structs import astuple
+
 from otelbridge.report.model import Action, Count, Entry, Ledger, Reread, Touched
-from otelbridge.report.steps import Effect, Step, Trace
+from otelbridge.report.steps import Step, Trace
+from otelbridge.spans.facts import SideEffect
 from otelbridge.spans.text import HIDDEN_PATH
 
 # In the order of the ledger's fields.
@@ -73,8 +76,8 @@ def counts_of(touched: Iterable[Touched]) -> dict[Action, Count]:
     return counts
 
 
-def entry_of(trace: Trace, step: Step, effect: Effect) -> Entry:
-    action, target, time, evidence, digest, tokens, is_pattern, is_renamed = effect
+def entry_of(trace: Trace, step: Step, effect: SideEffect) -> Entry:
+    action, target, time, evidence, digest, tokens, is_pattern, is_renamed = astuple(effect)
     command = step.command if action == "deleted" else None
     at = trace.place(step, time)
     return Entry(

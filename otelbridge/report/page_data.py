@@ -2,24 +2,22 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 from msgspec import Struct
 
+from otelbridge import events as ev
 from otelbridge.report.blocks import joined, lasting
 from otelbridge.report.model import SessionReport
-from otelbridge.report.steps import MS, Effect, Step, Trace, message_parts, shortened
+from otelbridge.report.steps import MS, Step, Trace, shortened
 from otelbridge.report.views import session_view
-from otelbridge.spans.risks import RISK_EVENT
-from otelbridge.spans.span import Span, SpanEvent
-from otelbridge.words import usage_summary
+from otelbridge.spans.facts import Moment, SideEffect
+from otelbridge.spans.span import Span
 
 ROWS = 50  # of a finding
 MAX_SPANS, MAX_BYTES = 50_000, 30_000_000  # of all the waterfalls in a page
 _TEXT_LIMIT = 2_000  # of a tool's; what was said is kept whole
-_TOOL_TEXTS = {"gen_ai.tool.call.arguments": "Arguments", "gen_ai.tool.call.result": "Result"}
-_FAILED_REQUEST = "otelbridge.model.failed"
 
 
 class SessionData(NamedTuple):
@@ -62,21 +60,15 @@ class Texts(dict[bytes, dict[str, str]]):
         self._size = 0
 
     def keep(self, span: Span) -> None:
-        attributes: dict[str, Any] = span.attributes
-        found = {
-            label: shortened(attributes[key], _TEXT_LIMIT)
-            for key, label in _TOOL_TEXTS.items()
-            if key in attributes
+        texts = {
+            "Arguments": shortened(span.arguments, _TEXT_LIMIT),
+            "Result": shortened(span.result, _TEXT_LIMIT),
+            "Prompt": span.prompt,
+            "Reasoning": span.reasoning.strip(),
+            "Reply": span.reply.strip(),
+            "Usage": span.totals.usage_summary() if span.totals and span.totals.model_calls else "",
         }
-        if prompt := message_parts(attributes.get("gen_ai.input.messages")).get("text"):
-            found["Prompt"] = prompt
-        response = message_parts(attributes.get("gen_ai.output.messages"))
-        for kind, label in ("reasoning", "Reasoning"), ("text", "Reply"):
-            if response.get(kind, "").strip():
-                found[label] = response[kind].strip()
-        if span.attributes.get("otelbridge.total.model_calls"):
-            found["Usage"] = usage_summary(span.attributes)
-        if found:
+        if found := {label: text for label, text in texts.items() if text}:
             self[span.span_id] = found
             self._size += sum(map(len, found.values()))
             while self._size > MAX_BYTES:
@@ -151,41 +143,35 @@ def _bar(trace: Trace, step: Step, texts: dict[str, str]) -> _Bar:
         turn=step.index,
         aside=step.is_aside or step.kind == "overhead",
         effects=[(e.action, e.target, offset(e.time), _evidence(e)) for e in step.effects],
-        notes=[
-            (note.name.removeprefix("otelbridge."), offset(note.time), _note(note))
-            for note in step.notes
-            if note.name not in (RISK_EVENT, _FAILED_REQUEST)
-        ],
-        risks=[_risk(note) for note in step.notes if note.name == RISK_EVENT],
-        requests=[
-            (offset(note.time), *_request(note)) for note in step.notes if note.name == _FAILED_REQUEST
-        ],
+        notes=[(said[0], offset(it.time), said[1]) for it in step.moments if (said := _moment(it))],
+        risks=[f"{risk.name}: {risk.target}" if risk.target else risk.name for risk in step.risks],
+        requests=[(offset(it.time), *_request(it)) for it in step.moments if isinstance(it, ev.ModelFailed)],
         facts={name: str(value) for name, value in facts.items() if value is not None},
         texts=texts,
     )
 
 
-def _evidence(effect: Effect) -> str:
+def _evidence(effect: SideEffect) -> str:
     return joined(effect.evidence, "a pattern" * effect.is_pattern, "renamed" * effect.is_renamed)
 
 
-def _note(note: SpanEvent) -> str:
-    return ", ".join(str(value) for value in note.attributes.values())
+def _moment(moment: Moment) -> tuple[str, str] | None:
+    match moment:
+        case ev.ContextCompacted():
+            return "compaction", ", ".join(str(it) for it in (moment.trigger, moment.tokens_before) if it)
+        case ev.AgentHandedOff():
+            return "handoff", moment.to
+        case ev.Interrupted():
+            return "interrupt", ""
+    return None
 
 
-def _risk(note: SpanEvent) -> str:
-    return ": ".join(str(value) for value in note.attributes.values())
-
-
-def _request(note: SpanEvent) -> tuple[str, dict[str, str]]:
+def _request(failed: ev.ModelFailed) -> tuple[str, dict[str, str]]:
     """A failed request's error and facts."""
-    stated: dict[str, Any] = note.attributes
-    delay = stated.get("otelbridge.retry.in_ms")
     facts = {
-        "Error type": stated["error.type"],
-        "Attempt": stated.get("otelbridge.retry.attempt"),
-        "Tried again": delay and f"after {lasting(delay)}",
-        "Message": None if "otelbridge.error.line" in stated else "any is shown with --content full",
+        "Error type": failed.error_type,
+        "Attempt": failed.attempt,
+        "Tried again": failed.retry_in_ms and f"after {lasting(failed.retry_in_ms)}",
+        "Message": None if failed.message else "any is shown with --content full",
     }
-    error = stated.get("otelbridge.error.line") or stated["error.type"]
-    return error, {name: str(value) for name, value in facts.items() if value}
+    return failed.message or failed.error_type, {name: str(value) for name, value in facts.items() if value}

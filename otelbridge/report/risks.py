@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from typing import Any
 
 from msgspec import structs
 
@@ -14,7 +13,6 @@ from otelbridge.report.ledger import entry_of
 from otelbridge.report.model import Change, Entry, Outcome, RiskyCall
 from otelbridge.report.steps import Step, Trace
 from otelbridge.spans.describe import NEVER_RAN
-from otelbridge.spans.risks import RISK_EVENT
 
 _REBUILT = re.compile(
     r"""(?x)[/\\](?:node_modules|dist|\.?build|out|target|coverage|htmlcov|\.?venv|__pycache__|\.?te?mp|\.next
@@ -23,12 +21,11 @@ _REBUILT = re.compile(
 
 
 def risks_of(trace: Trace) -> list[RiskyCall]:
-    found = []
-    for step, note in trace.notes(RISK_EVENT):
-        stated: dict[str, Any] = note.attributes
-        target, at = stated.get("otelbridge.risk.target"), trace.place(step, note.time)
-        found.append(RiskyCall(stated[RISK_EVENT], target, step.name, step.command, _outcome(step), at))
-    return found
+    return [
+        RiskyCall(risk.name, risk.target or None, step.name, step.command, _outcome(step), trace.place(step))
+        for step in trace.steps
+        for risk in step.risks
+    ]
 
 
 def _outcome(step: Step) -> Outcome:
@@ -46,10 +43,9 @@ def _outcome(step: Step) -> Outcome:
 
 
 def changes_of(trace: Trace) -> Iterator[Change]:
-    for kind in ("commit", "pull_request"):
-        for step, note in trace.notes(f"otelbridge.{kind}"):
-            target, evidence = note.attributes[note.name], note.attributes["otelbridge.effects.evidence"]
-            yield Change(kind, str(target), str(evidence), trace.place(step, note.time))
+    found = [(change, step) for step in trace.steps for change in step.vcs_changes]
+    for change, step in sorted(found, key=lambda pair: (pair[0].kind, pair[0].time)):
+        yield Change(change.kind, change.target, change.evidence, trace.place(step, change.time))
 
 
 def deletions_of(trace: Trace, folder: str) -> list[Entry]:

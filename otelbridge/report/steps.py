@@ -5,40 +5,29 @@ Whose work a span is shows only at the end, when its parents settle. Until then 
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
-from typing import Any, NamedTuple
+from typing import TypeVar
 
-import msgspec
 from msgspec import Struct
 
+from otelbridge.effects.risks import Risk
 from otelbridge.effects.shell.program import LOOKS
 from otelbridge.effects.shell.programs import find_program
-from otelbridge.events import Action, Usage
+from otelbridge.events import Usage
 from otelbridge.report.model import Place
+from otelbridge.spans.facts import Moment, SideEffect, VcsChange
+from otelbridge.spans.names import subject_of
 from otelbridge.spans.prices import Prices, Rates
-from otelbridge.spans.side_effects import EVENTS
-from otelbridge.spans.span import Kind, Span, SpanEvent
-from otelbridge.spans.text import HIDDEN_PATH
+from otelbridge.spans.span import Kind, Span
+
+M = TypeVar("M", bound=Moment)
 
 MS = 1_000_000
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _LAST_MICROSECOND = 253_370_764_800_000_000  # the year 9999, so that any time zone can show it
-_ACTIONS = {name: action for action, name in EVENTS.items()}
 _SHORT_COMMAND = 200
 _QUICK = frozenset({"cat", "head", "ls", "mkdir", "sed", "touch", "wc", "which"})
-
-
-class Effect(NamedTuple):
-    action: Action
-    target: str
-    time: int
-    evidence: str
-    digest: str | None
-    tokens: int | None
-    is_pattern: bool
-    is_renamed: bool
 
 
 class Step(Struct, gc=False):
@@ -51,8 +40,10 @@ class Step(Struct, gc=False):
     estimated: bool = False
     incomplete: bool = False  # of a model's usage, or of a command's effects
     unfinished: bool = False
-    effects: tuple[Effect, ...] = ()
-    notes: tuple[SpanEvent, ...] = ()
+    effects: tuple[SideEffect, ...] = ()
+    risks: tuple[Risk, ...] = ()
+    vcs_changes: tuple[VcsChange, ...] = ()
+    moments: tuple[Moment, ...] = ()
 
     error_type: str | None = None
     error_line: str | None = None
@@ -146,101 +137,42 @@ class Step(Struct, gc=False):
 
 
 def step_of(span: Span, *, whole_command: bool) -> Step:
-    attributes: dict[str, Any] = span.attributes
-    get = attributes.get
-    name = sys.intern(span.name.partition(" ")[2])
-    step = Step(span.kind, span.span_id, span.parent_id, name, span.start, span.end)
-    # On a root, the mark only says that some span may have it.
-    step.estimated = "otelbridge.time.estimated" in attributes and span.kind != "session"
-    if span.kind in ("model", "overhead"):
-        step.name = get("gen_ai.response.model", "unknown")
-        step.provider = attributes["gen_ai.provider.name"]
-        step.cost = get("otelbridge.cost.usd")
-        step.incomplete = "otelbridge.usage.incomplete" in attributes
-        step.is_aside = "otelbridge.usage.late" in attributes or "otelbridge.model.consulted" in attributes
-        step.tier, step.region = get("otelbridge.price.tier", ""), get("otelbridge.price.region", "")
-        step.completes = get("otelbridge.overhead.completes", 0)
-        if estimate := get("otelbridge.usage.estimated_output_tokens"):
-            step.missing_output = estimate - get("gen_ai.usage.output_tokens", 0)
-        if "gen_ai.usage.input_tokens" in attributes:
-            step.usage = Usage(
-                attributes["gen_ai.usage.input_tokens"],
-                attributes["gen_ai.usage.output_tokens"],
-                attributes["gen_ai.usage.cache_read.input_tokens"],
-                attributes["gen_ai.usage.cache_write.input_tokens"],
-                get("otelbridge.usage.cache_write_1h.input_tokens", 0),
-                get("gen_ai.usage.reasoning.output_tokens", 0),
-                get("otelbridge.usage.web_searches", 0),
-            )
-    elif span.kind in ("tool", "process"):
-        step.tool, step.touch = get("gen_ai.tool.name", ""), get("otelbridge.touch", "")
-        step.incomplete = "otelbridge.effects.incomplete" in attributes
-        step.unfinished = "otelbridge.unfinished" in attributes
-        step.background = span.kind == "process" and "otelbridge.background.id" in attributes
-        if command := get("otelbridge.command"):
-            step.command = command if whole_command else shortened(command, _SHORT_COMMAND)
+    kind = span.kind
+    step = Step(kind, span.span_id, span.parent_id, subject_of(span), span.start, span.end)
+    step.estimated = span.estimated and kind != "session"  # a root's only says that some span may have it
+    step.effects, step.risks = span.effects, span.risks
+    step.vcs_changes, step.moments = span.vcs_changes, span.moments
+    if kind in ("model", "overhead"):
+        step.name, step.provider = span.model or "unknown", span.provider
+        step.usage, step.cost, step.tier, step.region = span.usage, span.cost, span.tier, span.region
+        step.incomplete, step.completes = span.usage_incomplete, span.completes
+        step.is_aside = span.is_late or span.consulted
+        if span.estimated_output:
+            step.missing_output = span.estimated_output - (span.usage.output if span.usage else 0)
+    elif kind in ("tool", "process"):
+        step.tool, step.touch = span.tool, span.touch or ""
+        step.incomplete, step.unfinished = span.effects_incomplete, span.unfinished
+        step.background = kind == "process" and bool(span.background_id)
+        step.command = (span.command if whole_command else shortened(span.command, _SHORT_COMMAND)) or None
         # The same at every content level, so not told by the command line.
         step.is_command = not step.background and (
-            span.kind == "process"
-            or step.incomplete
-            or "otelbridge.processes" in attributes
-            or get("otelbridge.touch") == "shell"
+            kind == "process" or step.incomplete or span.touch == "shell" or bool(step.programs)
         )
-        step.exit_code = get("process.exit.code", get("otelbridge.background.exit_code"))
-        step.result_tokens = get("otelbridge.result.tokens")
-        step.person_ms = get("otelbridge.wait.person_ms")
-        step.run_ms = get("otelbridge.tool.run_ms")
-    elif span.kind == "agent":
-        step.agent_id = get("otelbridge.agent.instance_id", "")
-    elif span.kind == "turn":
-        step.index = get("otelbridge.turn.index")
-        if prompt := message_parts(get("gen_ai.input.messages")).get("text"):
-            step.prompt = shortened(prompt, _SHORT_COMMAND)
-    elif span.kind == "session":
-        output = get("otelbridge.total.output_tokens", 0)
-        missing = get("otelbridge.total.estimated_output_tokens", output) - output
-        step.gaps = (
-            get("otelbridge.total.incomplete_calls", 0),
-            get("otelbridge.total.unpriced_calls", 0),
-            missing,
-        )
+        step.exit_code, step.result_tokens = span.exit_code, span.result_tokens
+        step.person_ms, step.run_ms = span.person_ms, span.run_ms
+    elif kind == "agent":
+        step.agent_id = span.agent_id
+    elif kind == "turn":
+        step.index, step.prompt = span.index, shortened(span.prompt, _SHORT_COMMAND) or None
+    elif kind == "session" and (totals := span.totals):
+        step.gaps = max(totals.incomplete_calls, 0), totals.unpriced_calls, max(totals.missing_output, 0)
     if span.error is not None:
-        step.error_type = get("error.type") or "error"
-        step.error_line = span.error or None
-        step.error_evidence = get("otelbridge.error.evidence", "recorded")
-        step.fingerprint = get("otelbridge.error.fingerprint")
-        step.input_digest = get("otelbridge.tool.input.digest", "")
-        if step.error_type == "denied" and span.kind == "tool":
+        step.error_type, step.error_line = span.error_type or "error", span.error or None
+        step.error_evidence, step.fingerprint = span.error_evidence or "recorded", span.fingerprint or None
+        step.input_digest = span.input_digest
+        if step.error_type == "denied" and kind == "tool":
             step.run_ms = 0  # it never ran, so all its time went on the asking
-    if span.events:
-        step.effects = tuple(_effect(event) for event in span.events if event.name in _ACTIONS)
-        if len(step.effects) < len(span.events):
-            step.notes = tuple(event for event in span.events if event.name not in _ACTIONS)
     return step
-
-
-def _effect(event: SpanEvent) -> Effect:
-    details: dict[str, Any] = event.attributes
-    action = _ACTIONS[event.name]
-    return Effect(
-        action,
-        details.get("process.executable.name" if action == "process" else event.name, HIDDEN_PATH),
-        event.time,
-        details["otelbridge.effects.evidence"],
-        details.get("otelbridge.file.digest"),
-        details.get("otelbridge.result.tokens"),
-        "otelbridge.file.is_pattern" in details,
-        "otelbridge.file.is_renamed" in details,
-    )
-
-
-def message_parts(messages: str | None) -> dict[str, str]:
-    """The texts of the GenAI conventions' messages, by their type: `text` or `reasoning`."""
-    texts: dict[str, list[str]] = {}
-    for message in msgspec.json.decode(messages) if messages else ():
-        for part in message["parts"]:
-            texts.setdefault(part["type"], []).append(part.get("content", ""))
-    return {kind: "\n\n".join(parts) for kind, parts in texts.items()}
 
 
 def moment(time: int) -> datetime:
@@ -254,7 +186,7 @@ class Trace:
         self.session_id = session_id
         self.root = steps[-1]
         self.steps = sorted(steps, key=lambda step: step.start)
-        self._with_notes = [step for step in self.steps if step.notes]
+        self._with_moments = [step for step in self.steps if step.moments]
         parents = {step.parent_id for step in steps}
         self.parents = {step.id: step for step in steps if step.id in parents}
         self._owners: dict[bytes, Step] = {}
@@ -293,8 +225,8 @@ class Trace:
         owner = self.owner(step)
         return Place(self.session_id, step.id.hex(), owner.name, owner.agent_id, moment(time or step.start))
 
-    def notes(self, name: str) -> list[tuple[Step, SpanEvent]]:
-        found = [(step, note) for step in self._with_notes for note in step.notes if note.name == name]
+    def moments(self, kind: type[M]) -> list[tuple[Step, M]]:
+        found = [(step, it) for step in self._with_moments for it in step.moments if isinstance(it, kind)]
         return sorted(found, key=lambda pair: pair[1].time)
 
 

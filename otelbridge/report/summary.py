@@ -6,6 +6,7 @@ from collections import Counter
 from copy import copy
 
 from otelbridge.effects.risks import RISKS
+from otelbridge.events import Interrupted, ModelFailed
 from otelbridge.report.context import Contexts
 from otelbridge.report.failures import distinct, failures_of
 from otelbridge.report.ledger import ACTIONS, counts_of, tallies
@@ -71,7 +72,6 @@ def summarize(trace: Trace, prices: Prices, folder: str) -> Summary:
 
 def _totals(trace: Trace, summary: Summary) -> Totals:
     kinds = Counter(step.kind for step in trace.steps)
-    notes = Counter(note.name for step in trace.steps for note in step.notes)
     commands = [step for step in trace.steps if step.is_command]
     rebuilds = summary.cache_rebuilds
     errors = [failure for failure in summary.failures if failure.kind == "error"]
@@ -84,8 +84,8 @@ def _totals(trace: Trace, summary: Summary) -> Totals:
         unfinished_calls=sum(step.unfinished for step in trace.of("tool")),
         commands=len(commands),
         incomplete_commands=sum(step.incomplete for step in commands),
-        failed_requests=notes["otelbridge.model.failed"],
-        interrupts=notes["otelbridge.interrupt"],
+        failed_requests=len(trace.moments(ModelFailed)),
+        interrupts=len(trace.moments(Interrupted)),
         compactions=len(summary.compactions),
         repeated_errors=sum(failure.count > 1 for failure in errors),
         single_errors=sum(failure.count == 1 for failure in errors),

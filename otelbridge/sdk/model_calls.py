@@ -15,16 +15,13 @@ from otelbridge.sdk.responses import count, provider_of, read_response, read_usa
 from otelbridge.sdk.runtime import new_id, process
 from otelbridge.sdk.scopes import Call
 from otelbridge.sdk.step import text_of
-from otelbridge.spans.span import Attributes, Span
+from otelbridge.spans.attributes import KIND, OPERATION
+from otelbridge.spans.span import Span
 from otelbridge.spans.totals import Totals
 from otelbridge.words import encodable
 
 _OPERATIONS = ("chat", "text_completion", "generate_content")  # the conventions' names for a model call
 # Where the counts stand when another span has them under the names that backends add up.
-_ELSEWHERE = {
-    f"gen_ai.usage.{name}": f"otelbridge.usage.{name}"
-    for name in ("input_tokens", "output_tokens", "cache_read.input_tokens", "cache_write.input_tokens")
-}
 
 
 class ModelCall(Call):
@@ -97,16 +94,11 @@ class ModelCall(Call):
             text_of(response.provider),
         )
         model = names[response.request_model]
-        attributes: Attributes = {
-            "gen_ai.operation.name": "chat",
-            "gen_ai.provider.name": names[response.provider or provider_of(model)] or "unknown",
-            "gen_ai.agent.name": self.scope.speaker,
-        }
-        if model:
-            attributes["gen_ai.request.model"] = model
-        self.open_span(context, f"chat {model}".rstrip(), attributes, None)  # the request is no tool's effect
+        provider = names[response.provider or provider_of(model)] or "unknown"
+        known = Span("model", agent_name=self.scope.speaker, provider=provider, request_model=model)
+        self.open_span(context, known, None)  # the request is no tool's effect
         around = getattr(trace.get_current_span(context), "attributes", None) or {}
-        self.tracing_spans += is_model_span(around) and "otelbridge.kind" not in around
+        self.tracing_spans += is_model_span(around) and KIND not in around
         if self.is_wanted:
             with process.lock:
                 for holder in self.scope.holders:
@@ -142,7 +134,7 @@ class ModelCall(Call):
     def _settle_response(self, counts: dict[str, int]) -> None:
         response, run, scope = self.response, self.run, self.scope
         response.started, response.time, response.ids = self.started, self.ended, self.ids()
-        response.id, response.agent = new_id(), scope.lane
+        response.id, response.agent = new_id(), scope.agent_id
         response.response_id = encodable(response.response_id)
         response.provider = response.provider or provider_of(response.model or response.request_model)
         if counts:
@@ -157,24 +149,18 @@ class ModelCall(Call):
             scope.spoke[:] = bool(response.text.strip()), scope.spoke[0]
             if run.log:
                 known = self.speaker_attribute(scope.speaker)
-                run.log.write(*self.annotations(scope.lane, response.id, known), response)
+                run.log.write(*self.annotations(scope.agent_id, response.id, known), response)
         speaker = scope.speaker
         pricing.loader.when_loaded(lambda: self._describe(speaker, is_traced))
 
     def _describe(self, speaker: str, is_traced: bool) -> None:
         span, response = self.blank(), self.response
         self.run.describe.model(span, response, speaker)
-        attributes = span.attributes
+        span.usage_elsewhere = is_traced
         if self._is_counted:
-            attributes.pop("otelbridge.cost.usd", None)
+            span.cost = span.usage = None
         else:
             self._count(span)
-        if is_traced:
-            for key in [key for key in attributes if key.startswith("gen_ai.usage.")]:
-                value = attributes.pop(key)
-                if key in _ELSEWHERE and not self._is_counted:
-                    attributes[_ELSEWHERE[key]] = value
-            attributes["otelbridge.usage.elsewhere"] = True
         if self.error_type:
             self.run.describe.failure(span, self.error_type, self.error_message)
         self.close_span(span)
@@ -184,14 +170,15 @@ class ModelCall(Call):
         has_reasoning = bool(response.reasoning.strip())
         blocks = response.reasoning_blocks or int(bool(response.reasoning))
         more = Totals(thinking_blocks=blocks, thinking_nonempty=has_reasoning)
-        more.count_response(span, response)
+        more.count_response(response, span.cost)
         scope.count(more)
         if response.provider:
-            scope.provider = scope.provider or str(span.attributes["gen_ai.provider.name"])
+            scope.provider = scope.provider or span.provider
 
     def _settle_failed_attempt(self) -> None:
         """It is no response, so the totals leave it out."""
         span = self.blank()
+        span.name = self._name
         self.run.describe.failure(span, self.error_type, self.error_message)
         self.scope.note(
             ev.ModelFailed(time=self.ended, error_type=self.error_type, message=self.error_message)
@@ -202,5 +189,5 @@ class ModelCall(Call):
 def is_model_span(attributes: Mapping[str, object] | None) -> bool:
     """By the GenAI conventions, or by OpenInference's."""
     attributes = attributes or {}
-    operation = attributes.get("gen_ai.operation.name")
+    operation = attributes.get(OPERATION)
     return operation in _OPERATIONS or attributes.get("openinference.span.kind") == "LLM"

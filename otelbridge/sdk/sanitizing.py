@@ -17,10 +17,11 @@ from otelbridge.effects.paths import resolve
 from otelbridge.effects.shell import Reading, read_command
 from otelbridge.inputs.checkouts import find_git_root
 from otelbridge.sdk.limits import MOST_OPEN
+from otelbridge.spans.annotations import annotation_of
+from otelbridge.spans.attributes import ANNOTATED
 from otelbridge.spans.commands import read_safely, visible_effects
 from otelbridge.spans.describe import NEVER_RAN, Describer
 from otelbridge.spans.options import Options
-from otelbridge.spans.risks import RISK_EVENT
 from otelbridge.spans.side_effects import inferred, resolved
 from otelbridge.spans.span import Span
 from otelbridge.spans.text import CONTENT_LIMIT, clean
@@ -49,7 +50,7 @@ class EventSanitizer:
         elif isinstance(event, ev.TurnEnded) and event.message and self._turn and not event.agent:
             span = Span("turn")
             self._describe.failure(span, event.error_type, event.message)
-            yield from self._annotation(span, self._turn, "otelbridge.error.fingerprint")
+            yield from self._annotation(span, self._turn, annotation_of(span, "fingerprint"))
         if isinstance(event, ev.ToolCalled):
             yield from self._called(event)
         elif isinstance(event, ev.ToolReturned):
@@ -82,12 +83,10 @@ class EventSanitizer:
             return {describe.names[key]: self._value("", item) for key, item in value.items()}
         return value
 
-    def _annotation(self, span: Span, of: ev.TurnStarted | ev.ToolCalled, *keys: str) -> Iterator[ev.Event]:
-        attributes: dict[str, Any] = {key: span.attributes[key] for key in keys if key in span.attributes}
-        noted = (event.attributes for event in span.events if event.name == RISK_EVENT)
-        risks = tuple(
-            ev.StatedRisk(str(it[RISK_EVENT]), str(it.get("otelbridge.risk.target", ""))) for it in noted
-        )
+    def _annotation(
+        self, span: Span, of: ev.TurnStarted | ev.ToolCalled, attributes: dict[str, ev.Scalar]
+    ) -> Iterator[ev.Event]:
+        risks = tuple(ev.StatedRisk(risk.name, risk.target) for risk in span.risks)
         if attributes or risks:
             kind: Any = span.kind
             yield self._cleaned(
@@ -106,17 +105,17 @@ class EventSanitizer:
         cwd = resolve(self._cwd, call.cwd) or self._cwd
         span, stored = Span("tool"), self._cleaned(call)
         self._describe.tool(span, structs.replace(call, cwd=cwd), None)
-        stored.input_digest = str(span.attributes.get("otelbridge.tool.input.digest", ""))
+        stored.input_digest = span.input_digest
         stored.command = self._command(call.command, cwd)
         stored.effects = ()  # its result states them
         if len(self._calls) < MOST_OPEN:
             self._calls[call.agent, call.id] = call, cwd, stored.command
         yield stored
         # Here, since a call that never returns has its risks too.
-        yield from self._annotation(span, call, *(() if stored.command else ("process.executable.name",)))
+        yield from self._annotation(span, call, {} if stored.command else annotation_of(span, "program"))
 
     def _read(self, command: str, cwd: str, exit_code: int | None = 0) -> Reading:
-        return read_safely(command, cwd, exit_code, self._describe.gate)[0]
+        return read_safely(command, cwd, exit_code, self._describe.shown)[0]
 
     def _command(self, command: str, cwd: str) -> str:
         """As much as may be shown, unless reading that again would find effects that never were."""
@@ -140,21 +139,17 @@ class EventSanitizer:
         call, cwd, stored_command = self._calls.pop((result.agent, result.id), unknown)
         span = Span("tool")
         self._describe.tool(span, structs.replace(call, cwd=cwd), result)
-        described: dict[str, Any] = span.attributes
         stored = self._cleaned(result)
         stored.output = stored.output or span.error or ""
-        stored.output_tokens = described["otelbridge.result.tokens"]
-        stored.output_digest = described.get("otelbridge.tool.output.digest", "")
-        stored.error_type = described.get("error.type", "")
-        stored.error_fingerprint = described.get("otelbridge.error.fingerprint", "")
-        stored.commits = described.get("otelbridge.commits", ())
-        stored.pull_requests = described.get("otelbridge.pull_requests", ())
+        stored.output_tokens, stored.output_digest = span.result_tokens or 0, span.output_digest
+        stored.error_type, stored.error_fingerprint = span.error_type, span.fingerprint
+        stored.commits, stored.pull_requests = span.vcs_targets("commit"), span.vcs_targets("pull_request")
         if not result.error_type and not result.exit_code:
             stored.effects = (
-                self._value("", call.effects and visible_effects(call, self._describe.gate)) + stored.effects
+                self._value("", call.effects and visible_effects(call, self._describe.shown)) + stored.effects
             )
         stated = {(e.action, resolved(e, cwd).target) for e in stored.effects}
-        for port in described.get("otelbridge.ports.opened", ()):  # only the output may tell of it
+        for port in span.targets("port"):  # only the output may tell of it
             if ("port", port) not in stated:
                 stated.add(("port", port))
                 yield self._inferred(result, ev.Effect("port", port), result.id)
@@ -165,9 +160,10 @@ class EventSanitizer:
                 if (effect.action, effect.target) not in stated and effect not in patterns:
                     yield self._inferred(result, effect, result.id, touch.is_pattern)
         if call.command and (stored_command, _exit_code(stored)) != (call.command, _exit_code(result)):
-            span.events.clear()  # the risks are stated already
-            described.setdefault("otelbridge.effects.incomplete", False)
-            yield from self._annotation(span, call, "otelbridge.effects.incomplete")
+            span.risks = ()  # they are stated already
+            yield from self._annotation(
+                span, call, {ANNOTATED["effects_incomplete"]: span.effects_incomplete}
+            )
         yield stored
 
     def _process(self, event: ev.ProcessStarted | ev.ProcessEnded) -> Iterator[ev.Event]:

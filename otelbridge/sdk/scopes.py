@@ -16,9 +16,10 @@ from otelbridge.sdk.limits import MOST_EFFECTS, STREAM_SECONDS
 from otelbridge.sdk.run import Run, absolute_folder, working_folder
 from otelbridge.sdk.runtime import new_id, process
 from otelbridge.sdk.step import Step, text_of
+from otelbridge.spans.attributes import AGENT, moment_event
+from otelbridge.spans.facts import Moment, SessionFacts
 from otelbridge.spans.side_effects import Touched
-from otelbridge.spans.span import Attributes, Span
-from otelbridge.spans.span_events import Moment, span_event
+from otelbridge.spans.span import Span
 from otelbridge.spans.totals import Totals
 
 
@@ -38,7 +39,7 @@ class Scope(Step):
         self.scope = self
         self.totals = Totals()
         self.holders: tuple[Scope, ...] = ()  # this scope and all around it
-        self.lane = ""  # a sub-agent's instance id
+        self.agent_id = ""  # of a sub-agent
         self.touches: list[Touched] = []
         self.spoke = [False, False]  # whether the agent's last two responses had text
         self.provider = ""  # of its first response
@@ -90,7 +91,7 @@ class Scope(Step):
     def _begin_session(self, *, excluded: bool = False) -> None:
         facts = self.facts = {key: text_of(value) for key, value in self.facts.items()}
         run = self.run = Run(self.name, facts.get("id", ""), facts.get("cwd", ""), excluded=excluded)
-        self._open(outer_context(), f"session {run.name}", run.name, {})
+        self._open(outer_context(), Span("session", agent_name=run.name))
         run.is_wanted = self.is_wanted
         if run.is_wanted:
             pricing.loader.start()
@@ -107,35 +108,32 @@ class Scope(Step):
         if last and not last.is_open:
             last._log_end()  # a reader takes a turn's end for that of the latest
         self.totals.turns, self.spoke = 1, session.spoke
-        attributes: Attributes = {"gen_ai.operation.name": "invoke_agent", "otelbridge.turn.index": index}
-        self._open(context, f"invoke_agent {run.name}", run.name, attributes)
+        self._open(context, Span("turn", agent_name=run.name, index=index))
         if run.log:
             run.log.write(ev.TurnStarted(time=self.started, id=new_id(), prompt=self.prompt, ids=self.ids()))
 
     def _begin_agent(self, context: Context, parent: Scope | Call) -> None:
         run = self.run
-        self.kind, self.lane, self.totals.agents = "agent", new_id(), 1
+        self.kind, self.agent_id, self.totals.agents = "agent", new_id(), 1
         name = run.describe.names[self.name] or "subagent"
-        attributes: Attributes = {
-            "gen_ai.operation.name": "invoke_agent",
-            "otelbridge.agent.instance_id": self.lane,
-        }
-        self._open(context, f"invoke_agent {name}", name, attributes)
+        self._open(context, Span("agent", agent_name=name, agent_id=self.agent_id))
         if run.log:
-            above, call_id = parent.scope.lane, parent.call_id()
+            above, call_id = parent.scope.agent_id, parent.call_id()
             run.log.write(
-                ev.AgentSpawned(time=self.started, agent=above, call_id=call_id, child=self.lane, name=name)
+                ev.AgentSpawned(
+                    time=self.started, agent=above, call_id=call_id, child=self.agent_id, name=name
+                )
             )
             run.log.write(
                 ev.AgentStarted(
-                    time=self.started, agent=self.lane, name=name, prompt=self.prompt, ids=self.ids()
+                    time=self.started, agent=self.agent_id, name=name, prompt=self.prompt, ids=self.ids()
                 )
             )
 
-    def _open(self, context: Context, span_name: str, name: str, attributes: Attributes) -> None:
-        self.name = self.speaker = attributes["gen_ai.agent.name"] = name
+    def _open(self, context: Context, known: Span) -> None:
+        self.name = self.speaker = known.agent_name
         self.holders = (self, *(self.parent.scope.holders if self.parent else ()))
-        self.open_span(context, span_name, attributes, context.get(COLLECTOR))
+        self.open_span(context, known, context.get(COLLECTOR))
         if self.parent:
             self.parent.scope.count(self.totals)
 
@@ -151,10 +149,10 @@ class Scope(Step):
 
     def note(self, event: Moment) -> None:
         if self.span.is_recording():
-            noted = span_event(event, event.time, self.run.describe)
+            noted = moment_event(self.run.describe.moment(event, event.time))
             self.span.add_event(noted.name, noted.attributes, noted.time)
         if self.run.log:
-            event.agent = self.lane
+            event.agent = self.agent_id
             self.run.log.write(event)
 
     def touched(self, touch: Touched) -> None:
@@ -162,7 +160,9 @@ class Scope(Step):
         if self.is_open and self.is_wanted and len(self.touches) < MOST_EFFECTS:
             self.touches.append(touch)
             if self.run.log:
-                self.run.log.write(ev.EffectRecorded(time=touch.time, agent=self.lane, effect=touch.effect))
+                self.run.log.write(
+                    ev.EffectRecorded(time=touch.time, agent=self.agent_id, effect=touch.effect)
+                )
 
     def settle(self) -> None:
         """The totals wait for open model calls. Python closes an async generator some time after `break`."""
@@ -194,7 +194,7 @@ class Scope(Step):
     def _log_end(self) -> None:
         if self.run.log and not self.unfinished and not self._has_logged_end:
             self._has_logged_end = True
-            annotations = [] if self.kind == "turn" else self.annotations(self.lane, "", {})
+            annotations = [] if self.kind == "turn" else self.annotations(self.agent_id, "", {})
             self.run.log.write(*annotations, self._ending())
 
     def _finish(self) -> None:
@@ -211,36 +211,30 @@ class Scope(Step):
             return ev.SessionEnded(time=self.ended, reason=self.error_type)
         if self.kind == "turn":
             return ev.TurnEnded(time=self.ended, error_type=self.error_type, message=self.error_message)
-        return ev.AgentEnded(time=self.ended, agent=self.lane, error_type=self.error_type)
+        return ev.AgentEnded(time=self.ended, agent=self.agent_id, error_type=self.error_type)
 
     def _describe(self) -> None:
         span, describe = self.blank(), self.run.describe
+        describe.agent(span, self.name, "" if self.kind == "session" else self.prompt)
+        span.totals, span.provider = self.totals, self.provider
         if self.kind == "session":
-            self._describe_session(span)
-        else:
-            describe.agent(span, self.name, self.prompt)
-        span.attributes.update(self.totals.attributes())
-        if self.provider:
-            span.attributes["gen_ai.provider.name"] = self.provider
+            span.session = self._session_facts()
         if self.touches:
             describe.effects(span, self.touches)
         if self.error_type:
             describe.failure(span, self.error_type, self.error_message)
         self.close_span(span)
 
-    def _describe_session(self, span: Span) -> None:
-        attributes, lines, cwd = span.attributes, self.run.describe.lines, self.run.cwd
-        attributes.update(self.totals.session_attributes())
-        attributes["otelbridge.session.phase"] = "active" if self.unfinished else "ended"
-        if self.error_type:
-            attributes["otelbridge.session.end_reason"] = self.run.describe.names[self.error_type]
+    def _session_facts(self) -> SessionFacts:
+        describe, cwd = self.run.describe, self.run.cwd
         trace_id = self.span.get_span_context().trace_id
-        if dropped := sum(pipeline.take_dropped(trace_id) for pipeline in process.pipelines.values()):
-            attributes["otelbridge.spans.dropped"] = dropped
-        if version := self.facts.get("version"):
-            attributes["gen_ai.agent.version"] = lines[version]
-        if cwd:
-            attributes.update(self.run.describe.folder(cwd, self.run.git_root))
+        facts = SessionFacts(
+            phase="active" if self.unfinished else "ended",
+            version=describe.lines[self.facts.get("version", "")],
+            end_reason=describe.names[self.error_type],
+            dropped_spans=sum(pipeline.take_dropped(trace_id) for pipeline in process.pipelines.values()),
+        )
+        return describe.folder(facts, cwd, self.run.git_root) if cwd else facts
 
 
 class Call(Step):
@@ -260,9 +254,9 @@ class Call(Step):
         self.parent, self.run, self.scope = parent, parent.run, parent.scope
         return context
 
-    def speaker_attribute(self, speaker: str) -> Attributes:
+    def speaker_attribute(self, speaker: str) -> dict[str, ev.Scalar]:
         """For the event log, whose reader goes by the scope's name."""
-        return {} if speaker == self.scope.name else {"gen_ai.agent.name": speaker}
+        return {} if speaker == self.scope.name else {AGENT: speaker}
 
     def add_finished(self, parent: Step, started: int, ended: int) -> None:
         """For a call that is learnt of only afterwards."""

@@ -14,6 +14,8 @@ from opentelemetry.context import Context
 from otelbridge.sdk.limits import MOST_OPEN
 from otelbridge.sdk.run import Run
 from otelbridge.sdk.step import finish_span
+from otelbridge.spans.attributes import RELATION, UNFINISHED
+from otelbridge.spans.names import plain_name
 from otelbridge.spans.span import MIN_DURATION, Attributes, Span
 
 
@@ -21,6 +23,8 @@ from otelbridge.spans.span import MIN_DURATION, Attributes, Span
 class Started:
     span: trace.Span
     start: int
+    name: str = ""
+    attributes: Attributes | None = None
 
 
 class SpanBridge:
@@ -42,12 +46,12 @@ class SpanBridge:
         found = self._find(span_id)
         return trace.set_span_in_context(found.span, base) if found else base
 
-    def start(self, span_id: bytes, parent_id: bytes, name: str, time: int, attributes: Attributes) -> None:
+    def start(self, span_id: bytes, parent_id: bytes, time: int, known: Span) -> None:
         """Does nothing if the parent is not known yet."""
         if self._find(span_id) or (parent_id and not self._find(parent_id)) or len(self._open) >= MOST_OPEN:
             return
         self._root = self._root or span_id
-        self._open[span_id] = self._start(parent_id, name, time, attributes)
+        self._open[span_id] = self._start(parent_id, time, known)
         self._adopt(span_id)
 
     def settle(self, span: Span) -> None:
@@ -59,15 +63,13 @@ class SpanBridge:
                     self._orphan_count += 1
                     return
                 span.parent_id = self._root
-            started = self._start(span.parent_id, span.name, span.start, span.attributes)
-            span.attributes = {}
+            started = self._start(span.parent_id, span.start, span)
         for link in span.links:
             if target := self._find(link.span_id):
-                started.span.add_link(
-                    target.span.get_span_context(), {"otelbridge.link.relation": link.relation}
-                )
+                started.span.add_link(target.span.get_span_context(), {RELATION: link.relation})
         span.end = max(span.end, started.start + MIN_DURATION)
-        finish_span(started.span, span)
+        span.session_id = self._run.id
+        finish_span(started.span, span, started.name, started.attributes or {})
         if span.kind != "model":
             if len(self._ended) >= MOST_OPEN:
                 del self._ended[next(iter(self._ended))]
@@ -83,20 +85,22 @@ class SpanBridge:
                 span.parent_id = span.parent_id if self._find(span.parent_id) else self._root
                 self.settle(span)
         for started in self._open.values():
-            started.span.set_attribute("otelbridge.unfinished", True)
+            started.span.set_attribute(UNFINISHED, True)
             started.span.end(max(time, started.start + MIN_DURATION))
         self._open.clear()
 
     def _find(self, span_id: bytes) -> Started | None:
         return self._open.get(span_id) or self._ended.get(span_id)
 
-    def _start(self, parent_id: bytes, name: str, time: int, attributes: Attributes) -> Started:
+    def _start(self, parent_id: bytes, time: int, known: Span) -> Started:
         parent = self._find(parent_id)
         time = max(time, parent.start) if parent else time
-        kind = trace.SpanKind.CLIENT if attributes["otelbridge.kind"] == "model" else trace.SpanKind.INTERNAL
-        attributes["gen_ai.conversation.id"] = self._run.id
+        kind = trace.SpanKind.CLIENT if known.kind == "model" else trace.SpanKind.INTERNAL
+        known.session_id = self._run.id
+        name, attributes = known.name or plain_name(known), known.attributes
         context = self.context_of(parent_id, self._outer)
-        return Started(self._run.tracer.start_span(name, context, kind, attributes, None, time), time)
+        span = self._run.tracer.start_span(name, context, kind, attributes, None, time)
+        return Started(span, time, name, attributes)
 
     def _adopt(self, span_id: bytes) -> None:
         for child in self._orphans.pop(span_id, ()):

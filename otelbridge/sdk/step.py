@@ -12,13 +12,15 @@ from typing import Any, ClassVar, NamedTuple, Self, TypeVar, cast
 from opentelemetry import trace
 from opentelemetry.context import Context, attach, get_current
 
-from otelbridge.events import SpanAnnotated, SuppliedIds
+from otelbridge.events import Scalar, SpanAnnotated, SuppliedIds
 from otelbridge.sdk.context import COLLECTOR, STEP
 from otelbridge.sdk.decorating import decorated
 from otelbridge.sdk.diagnostics import report, warn
 from otelbridge.sdk.limits import MOST_OPEN
 from otelbridge.sdk.run import Run
 from otelbridge.sdk.runtime import process
+from otelbridge.spans.annotations import annotation_of
+from otelbridge.spans.names import plain_name
 from otelbridge.spans.span import MIN_DURATION, Attributes, Kind, Span
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -39,6 +41,7 @@ class Step:
     __slots__ = (
         "_forks",
         "_name",
+        "_opening",
         "_outer",
         "context",
         "ended",
@@ -147,16 +150,17 @@ class Step:
 
     # The span
 
-    def open_span(self, context: Context, name: str, attributes: Attributes, collector: object) -> None:
+    def open_span(self, context: Context, known: Span, collector: object) -> None:
+        """`known` has the facts that a sampler may go by."""
         run = self.run
-        attributes["otelbridge.kind"] = self.kind
-        attributes["gen_ai.conversation.id"] = run.id
+        known.session_id = run.id
+        name, attributes = plain_name(known), known.attributes
         self.started = self.started or time.time_ns()
         span = self.span = run.tracer.start_span(
             name, context, self.span_kind, attributes, None, self.started
         )
         self.context = Context({**context, _SPAN: span, STEP: self, COLLECTOR: collector})
-        self.is_open, self._name, self._forks = True, name, process.forks
+        self.is_open, self._name, self._opening, self._forks = True, name, attributes, process.forks
         self.is_wanted = run.is_wanted or span.is_recording()
         if self._forks:
             process.hook_exit()
@@ -194,21 +198,21 @@ class Step:
         self.__exit__(None, None, None)
 
     def blank(self) -> Span:
-        return Span(self.kind, self._name, {}, self.started, self.ended)
+        return Span(self.kind, "", None, self.started, self.ended)
 
     def close_span(self, described: Span) -> None:
-        if self.unfinished:
-            described.attributes["otelbridge.unfinished"] = True
-        if self.parent is not None and 0 < self.parent.ended < self.ended:
-            described.attributes["otelbridge.outlives_parent"] = True
-        finish_span(self.span, described, self._name)
+        described.name = described.name or plain_name(described)
+        described.unfinished |= self.unfinished
+        described.outlives_parent = self.parent is not None and 0 < self.parent.ended < self.ended
+        finish_span(self.span, described, self._name, self._opening)
 
-    def annotations(self, agent: str, key: str, known: Attributes) -> list[SpanAnnotated]:
-        """For the event log: `known`, and the attributes of a failure whose message it may not keep."""
-        span: Any = Span(self.kind, "", known)
+    def annotations(self, agent: str, key: str, known: dict[str, Scalar]) -> list[SpanAnnotated]:
+        """For the event log: `known`, and the facts of a failure whose message it may not keep."""
+        span: Any = Span(self.kind)
         if self.error_type and (self.error_message or self.kind != "tool"):
             self.run.describe.failure(span, self.error_type, self.error_message)
-        if not span.attributes:
+            known = known | annotation_of(span, "error_type", "fingerprint", "error")
+        if not known:
             return []
         return [
             SpanAnnotated(
@@ -217,7 +221,7 @@ class Step:
                 ids=self.ids(),
                 kind=span.kind,
                 id=key,
-                attributes=span.attributes,
+                attributes=known,
             )
         ]
 
@@ -269,10 +273,10 @@ def error_of(error: BaseException | None) -> tuple[str, str]:
         return name, name
 
 
-def finish_span(span: trace.Span, described: Span, first_name: str = "") -> None:
+def finish_span(span: trace.Span, described: Span, first_name: str, opening: Attributes) -> None:
     if described.name != first_name:
         span.update_name(described.name)
-    span.set_attributes(described.attributes)
+    span.set_attributes({key: it for key, it in described.attributes.items() if opening.get(key) != it})
     for event in described.events:
         span.add_event(event.name, event.attributes, event.time)
     if described.error is not None:

@@ -26,7 +26,7 @@ from otelbridge.sdk.span_bridge import SpanBridge
 from otelbridge.sdk.step import error_of, text_of
 from otelbridge.spans.assembler import Assembler
 from otelbridge.spans.ids import Ids
-from otelbridge.spans.span import MIN_DURATION, Attributes
+from otelbridge.spans.span import MIN_DURATION, Kind, Span
 
 _ENDINGS = (ev.TurnStarted, ev.WakeupStarted, ev.TurnEnded, ev.AgentEnded, ev.SessionEnded)
 
@@ -160,8 +160,7 @@ class LiveSession:
     def _opening(self, events: Sequence[ev.Event]) -> list[ev.Event]:
         run, self._has_begun = self._run, True
         start = min([self._start, *(event.time for event in events if event.time)])
-        attributes: Attributes = {"otelbridge.kind": "session", "gen_ai.agent.name": run.name}
-        self._bridge.start(self._id("session"), b"", f"session {run.name}", start, attributes)
+        self._bridge.start(self._id("session"), b"", start, Span("session", agent_name=run.name))
         opening: list[ev.Event] = [ev.SessionStarted(time=start, agent_name=run.name)]
         if not any(isinstance(event, ev.SessionDescribed) and event.cwd for event in events):
             opening.append(ev.SessionDescribed(time=start, cwd=run.cwd))
@@ -179,31 +178,21 @@ class LiveSession:
             self._parents.setdefault(
                 agent, ("" if event.parent == self._run.id else event.parent, event.call_id)
             )
-        invoking: Attributes = {"gen_ai.operation.name": "invoke_agent"}
         if agent in self._parents and event.time:
-            invoking["otelbridge.kind"] = "agent"
             call = self._id("tool", *self._parents[agent])
-            bridge.start(self._id("agent", agent), call, "invoke_agent", event.time, invoking)
+            bridge.start(self._id("agent", agent), call, event.time, Span("agent"))
         if isinstance(event, ev.TurnStarted | ev.WakeupStarted) and not agent:
-            kind = "turn" if isinstance(event, ev.TurnStarted) else "wakeup"
-            invoking |= {"otelbridge.kind": kind, "gen_ai.agent.name": self._run.name}
+            kind: Kind = "turn" if isinstance(event, ev.TurnStarted) else "wakeup"
             self._turn = self._id(kind, "", event.id)
             bridge.start(
-                self._turn, root, f"invoke_agent {self._run.name}", event.time or time.time_ns(), invoking
+                self._turn, root, event.time or time.time_ns(), Span(kind, agent_name=self._run.name)
             )
         elif isinstance(event, ev.TurnEnded) and not agent:
             self._turn = b""
         elif isinstance(event, ev.ToolCalled) and event.time:
-            name = self._run.describe.names[event.name]
-            attributes: Attributes = {
-                "otelbridge.kind": "tool",
-                "gen_ai.operation.name": "execute_tool",
-                "gen_ai.tool.name": name,
-            }
+            known = Span("tool", tool=self._run.describe.names[event.name])
             parent = self._id("agent", agent) if agent else self._turn or root
-            bridge.start(
-                self._id("tool", agent, event.id), parent, f"execute_tool {name}", event.time, attributes
-            )
+            bridge.start(self._id("tool", agent, event.id), parent, event.time, known)
 
     def _assemble(self, events: Sequence[ev.Event], catch_up: bool, is_last: bool) -> None:
         with self._lock:

@@ -23,8 +23,9 @@ from otelbridge.sdk.run import absolute_folder
 from otelbridge.sdk.runtime import new_id, process
 from otelbridge.sdk.scopes import Call
 from otelbridge.sdk.step import Step, text_of
+from otelbridge.spans.annotations import annotation_of
 from otelbridge.spans.side_effects import FILE_ACTIONS, resolved
-from otelbridge.spans.span import Attributes, Span
+from otelbridge.spans.span import Span
 from otelbridge.spans.totals import Totals
 from otelbridge.words import encodable
 
@@ -116,13 +117,8 @@ class ToolCall(Call):
         if type(self.name) is not str:
             self.name = text_of(self.name)
         name, self._speaker = run.describe.names[self.name], self.scope.speaker
-        attributes: Attributes = {
-            "gen_ai.operation.name": "execute_tool",
-            "gen_ai.tool.name": name,
-            "gen_ai.agent.name": self._speaker,
-        }
         self.collector = run.new_collector() if run.observes and run.is_wanted else None
-        self.open_span(context, f"execute_tool {name}", attributes, self.collector)
+        self.open_span(context, Span("tool", tool=name, agent_name=self._speaker), self.collector)
         if self.is_wanted and self.announces_itself:
             self.announce()
 
@@ -143,16 +139,18 @@ class ToolCall(Call):
         arguments = self.arguments
         if arguments is None and self._invocation:
             arguments = _named(*self._invocation)
-        call_id, lane = self.id or new_id(), self.scope.lane
+        call_id, agent_id = self.id or new_id(), self.scope.agent_id
         if type(call_id) is not str or not call_id.isascii():
             call_id = encodable(str(call_id))
         text = "" if arguments is None else _as_text(arguments)
         if _is_usual(self.name):
-            call = usual_call(call_id, self.name, text, time=self.started, agent=lane)
+            call = usual_call(call_id, self.name, text, time=self.started, agent=agent_id)
             if call.touch == "shell" and not call.command and not text.startswith("{"):
                 call.command = text  # a tool that takes one string
         else:
-            call = ev.ToolCalled(time=self.started, agent=lane, id=call_id, name=self.name, arguments=text)
+            call = ev.ToolCalled(
+                time=self.started, agent=agent_id, id=call_id, name=self.name, arguments=text
+            )
         if words := self.command:
             call.command = shlex.join(map(str, words)) if isinstance(words, list | tuple) else text_of(words)
             call.touch = "shell"
@@ -170,7 +168,7 @@ class ToolCall(Call):
         collector, run = self.collector, self.run
         touches = collector.close() if collector else []
         call, result = self._call or self.announce(), None
-        span = Span("tool", "", {}, self.started, self.ended)
+        span = self.blank()
         if touches and call.effects:
             seen = {(touch.effect.action, touch.effect.target) for touch in touches}
             stated = (resolved(effect, call.cwd) for effect in call.effects)
@@ -190,10 +188,10 @@ class ToolCall(Call):
             self.error_message = ""  # a command's output says more
         if self.error_message:
             run.describe.failure(span, self.error_type, self.error_message)
-        known: Attributes = {}
+        known = {}
         if collector and collector.dropped:
-            known = {"otelbridge.effects.dropped": collector.dropped, "otelbridge.effects.incomplete": True}
-            span.attributes |= known
+            span.effects_dropped, span.effects_incomplete = collector.dropped, True
+            known = annotation_of(span, "effects_dropped", "effects_incomplete")
         if run.log:
             annotations = self.annotations(call.agent, call.id, known | self.speaker_attribute(self._speaker))
             run.log.write(*as_events(touches, call.agent, call.id), *annotations, *filter(None, [result]))
@@ -205,8 +203,7 @@ class ToolCall(Call):
             more = Totals(tool_errors=span.error is not None, edits=edits)
             more.edits_with_text = edits * self._follows_text
             self.scope.count(more)
-        self.output, attributes = None, span.attributes
-        del attributes["gen_ai.operation.name"], attributes["gen_ai.tool.name"]  # given at the start
+        self.output = None
         self.close_span(span)
 
 

@@ -14,7 +14,6 @@ from otelbridge.spans.tree import Scope, Tree
 from otelbridge.usage import growth
 
 _MAX_EARLY_RESULTS = 256
-_PROVIDER = "gen_ai.provider.name"
 
 
 class _Response(Struct):
@@ -24,7 +23,7 @@ class _Response(Struct):
     sent_usage: ev.Usage | None = None  # where a span has already gone out for this response
 
 
-class Call(Struct):
+class OpenCall(Struct):
     span: Span
     scope: Scope
     event: ev.ToolCalled
@@ -42,7 +41,7 @@ class AgentState:
         self.scope: Scope | None = None  # the turn or sub-agent; None puts work under the root
         self.ready = 0  # when the next request could first have been sent
         self.answered = True  # nothing has come in since the last response
-        self.calls: dict[str, Call] = {}
+        self.calls: dict[str, OpenCall] = {}
         self.call_span_ids: dict[str, bytes] = {}
         self._tree = tree
         self._backgrounds = backgrounds
@@ -109,7 +108,7 @@ class AgentState:
             self._seen.add(event.id)
             span = self._tree.open("model", event, event.id)
             span.start = min(event.started or span.end, span.end - MIN_DURATION)
-            span.attributes["otelbridge.model.consulted"] = True
+            span.consulted = True
             self._send(span, self.current, event)
 
     def _reopen_response(self, event: ev.ModelResponded) -> _Response | None:
@@ -122,7 +121,7 @@ class AgentState:
             return None
         span = self._tree.open("model", event, f"{event.id}\0{sent.input}\0{sent.output}")
         span.start -= MIN_DURATION
-        span.attributes["otelbridge.usage.late"] = True
+        span.is_late = True
         span.links.append(Link(last.span.trace_id or self._tree.trace_id, last.span.span_id, "response"))
         merged = structs.replace(
             last.merged, usage=event.usage, usage_incomplete=False, text="", reasoning=""
@@ -155,14 +154,14 @@ class AgentState:
         if response.sent_usage and merged.usage:
             merged = structs.replace(merged, usage=growth(response.sent_usage, merged.usage))
         if timed_out:
-            span.attributes["otelbridge.timed_out"] = True
+            span.timed_out = True
         self._send(span, response.scope, merged)
 
     def _send(self, span: Span, scope: Scope, response: ev.ModelResponded) -> None:
         self._tree.describe.model(span, response, self.name)
         if response.provider:  # the conventions ask for it on an agent's span too
-            scope.span.attributes.setdefault(_PROVIDER, span.attributes[_PROVIDER])
-        self._tree.totals_of(scope).count_response(span, response)
+            scope.span.provider = scope.span.provider or span.provider
+        self._tree.totals_of(scope).count_response(response, span.cost)
         self._bill.charge(span, response)
         self._tree.settle(span, scope)
 
@@ -195,7 +194,7 @@ class AgentState:
         if event.cwd != self.cwd:
             event = structs.replace(event, cwd=resolve(self.cwd, event.cwd) or self.cwd)
         self.call_span_ids[event.id] = span.span_id
-        self.calls[event.id] = Call(span, scope, event)
+        self.calls[event.id] = OpenCall(span, scope, event)
         scope.open_calls += 1
         if event.touch == "edit":
             totals = self._tree.totals_of(scope)
@@ -215,21 +214,22 @@ class AgentState:
         self.ready, self.answered = self._tree.time_of(event), False
         call.span.end = max(call.span.end, self.ready)
         if not event.time:
-            call.span.attributes["otelbridge.time.estimated"] = True
+            call.span.estimated = True
         self._settle_call(call, event)
 
-    def _settle_call(self, call: Call, result: ev.ToolReturned | None, *, timed_out: bool = False) -> None:
+    def _settle_call(
+        self, call: OpenCall, result: ev.ToolReturned | None, *, timed_out: bool = False
+    ) -> None:
         span, scope, tree = call.span, call.scope, self._tree
         del self.calls[call.event.id]
         scope.open_calls -= 1
         if result is None:
             span.end = max(span.end, (not call.held and call.passed_at) or self.last_known_time(scope))
         if timed_out:
-            span.attributes["otelbridge.timed_out"] = True
+            span.timed_out = True
         if call.asked_at:
             self._count_wait(call, span.end)
-        if self.name:
-            span.attributes["gen_ai.agent.name"] = tree.describe.names[self.name]
+        span.agent_name = tree.describe.names[self.name]
         tree.describe.tool(span, call.event, result, call.witnessed)
         totals = tree.totals_of(scope)
         totals.tool_calls += 1
@@ -251,18 +251,14 @@ class AgentState:
         call = self.calls.get(event.call_id)
         if call is None or not (call.asked_at or event.by):
             return
-        call.span.attributes["otelbridge.approved"] = event.approved
+        call.span.approved = event.approved
         if event.by:
-            call.span.attributes["otelbridge.decided_by"] = self._tree.describe.names[event.by]
+            call.span.decided_by = self._tree.describe.names[event.by]
         if call.asked_at:
             self._count_wait(call, self._tree.time_of(event))
 
-    def _count_wait(self, call: Call, until: int) -> None:
-        before = call.span.attributes.get("otelbridge.wait.person_ms")
-        waited = max(until - call.asked_at, 0) // 1_000_000
-        call.span.attributes["otelbridge.wait.person_ms"] = waited + (
-            before if isinstance(before, int) else 0
-        )
+    def _count_wait(self, call: OpenCall, until: int) -> None:
+        call.span.person_ms = (call.span.person_ms or 0) + max(until - call.asked_at, 0) // 1_000_000
         call.asked_at = 0
 
     def background_ended(self, event: ev.BackgroundEnded) -> None:

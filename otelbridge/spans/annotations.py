@@ -3,37 +3,35 @@
 from __future__ import annotations
 
 from otelbridge.effects.risks import RISKS, Risk
-from otelbridge.events import SpanAnnotated
+from otelbridge.events import Scalar, SpanAnnotated
+from otelbridge.spans.attributes import ANNOTATED
 from otelbridge.spans.risks import add_risks
 from otelbridge.spans.span import Span
 from otelbridge.spans.text import ContentFilter
 
-# Any other could hold what the reader's content level is meant to keep back.
-_NAMES = ("error.type", "gen_ai.agent.name", "otelbridge.error.fingerprint")
-_NUMBERS = ("otelbridge.effects.dropped", "otelbridge.effects.incomplete")
-_PROGRAM = "process.executable.name"
-_LINE = "otelbridge.error.line"
+
+def annotation_of(span: Span, *fields: str) -> dict[str, Scalar]:
+    """Those of these facts that the span has."""
+    return {ANNOTATED[field]: value for field in fields if (value := getattr(span, field))}
 
 
-def annotate(span: Span, annotation: SpanAnnotated, gate: ContentFilter) -> None:
-    attributes = span.attributes
-    for key, value in (annotation.attributes or {}).items():
-        if key in _NAMES and isinstance(value, str):
-            attributes[key] = gate.names[value]
-        elif key == _PROGRAM and isinstance(value, str) and key not in attributes:
-            attributes[key] = gate.names[value]
-            span.name += f" {attributes[key]}"
-        elif key in _NUMBERS and isinstance(value, int):
-            attributes.pop(key, None)
-            attributes |= {key: value} if value else {}
-        elif key == _LINE and isinstance(value, str) and gate.shows_content:
-            span.error = attributes[key] = gate.error_line(value)
-    if span.error is None and "error.type" in attributes:
+def annotate(span: Span, annotation: SpanAnnotated, shown: ContentFilter) -> None:
+    """Any other attribute could hold what the reader's content level is meant to keep back."""
+    stated = annotation.attributes or {}
+    for field, name in ANNOTATED.items():
+        match field, stated.get(name):
+            case "agent_name" | "error_type" | "fingerprint", str(text):
+                setattr(span, field, shown.names[text])
+            case "program", str(text):
+                span.program = span.program or shown.names[text]
+            case "error", str(text) if shown.shows_content:
+                span.error = shown.error_line(text)
+            case "effects_dropped", int(count):
+                span.effects_dropped = count
+            case "effects_incomplete", int(flag):
+                span.effects_incomplete = bool(flag)
+    if span.error is None and span.error_type:
         span.error = ""
-    known = attributes.get("otelbridge.risks")
-    known = known if isinstance(known, tuple) else ()
-    new = [name for name in RISKS if name not in known]
+    new = [name for name in RISKS if all(risk.name != name for risk in span.risks)]
     if risks := [Risk(name, it.target) for it in annotation.risks for name in new if name == it.name]:
-        add_risks(span, risks, gate)
-        named = {*known, *(risk.name for risk in risks)}
-        attributes["otelbridge.risks"] = tuple(name for name in RISKS if name in named)
+        add_risks(span, risks, shown)

@@ -9,13 +9,13 @@ from otelbridge import events as ev
 from otelbridge.spans.agent_state import AgentState
 from otelbridge.spans.bill import Bill
 from otelbridge.spans.commands import read_ahead
+from otelbridge.spans.facts import Moment
 from otelbridge.spans.family import Family
 from otelbridge.spans.ids import Ids
 from otelbridge.spans.options import Options
 from otelbridge.spans.processes import Backgrounds
-from otelbridge.spans.session_facts import Facts, FindRepository
+from otelbridge.spans.session_facts import FindRepository, SessionDescription
 from otelbridge.spans.span import Link, Span
-from otelbridge.spans.span_events import Moment, span_event
 from otelbridge.spans.tree import RootContext, Scope, Tree
 
 _NO_CONTEXT = RootContext()
@@ -45,12 +45,12 @@ class Assembler:
         self._backgrounds = Backgrounds(self._tree)
         self._bill = Bill(self._tree)
         self._main = AgentState(self._tree, agent_name, self._backgrounds, self._bill)
-        self._lanes = {"": self._main}
-        self._family = Family(self._tree, self._lanes)
+        self._states = {"": self._main}
+        self._family = Family(self._tree, self._states)
         self._open_turns: list[Scope] = []
         self._turn_ids: set[str] = set()
         self._turn_count = 0
-        self._facts = Facts(self._tree.describe, find_git_root)
+        self._description = SessionDescription(self._tree.describe, find_git_root)
         self._find_repository, self._names_project = find_repository, options.project_in_name
         self._ended = self._started = False
 
@@ -61,16 +61,16 @@ class Assembler:
     @property
     def title(self) -> str:
         """The session's own, redacted, at any content level. It is for local use."""
-        return self._facts.title
+        return self._description.title
 
     @property
     def repository(self) -> str:
-        return self._facts.repository(self._any_cwd, self._find_repository)
+        return self._description.repository(self._any_cwd, self._find_repository)
 
     @property
     def _any_cwd(self) -> str:
         """A session whose main file is missing has only its sub-agents' folders."""
-        return next((lane.cwd for lane in self._lanes.values() if lane.cwd), "")
+        return next((state.cwd for state in self._states.values() if state.cwd), "")
 
     @property
     def phase(self) -> ev.Phase:
@@ -78,23 +78,23 @@ class Assembler:
             return "ended"
         main = self._main
         working = main.calls or (main.scope is not None and not main.answered)
-        return self._facts.phase or ("active" if working else "idle")
+        return self._description.phase or ("active" if working else "idle")
 
     @property
     def is_working(self) -> bool:
         """Whether any agent is in the middle of something."""
-        busy = (lane.calls or not lane.answered for agent, lane in self._lanes.items() if agent)
+        busy = (state.calls or not state.answered for agent, state in self._states.items() if agent)
         return self.phase == "active" or (not self._ended and any(busy))
 
     @property
     def has_open_calls(self) -> bool:
         """Tool calls or processes, which `keep_calls` leaves."""
-        return any(lane.has_open_calls for lane in self._lanes.values())
+        return any(state.has_open_calls for state in self._states.values())
 
     @property
     def is_open(self) -> bool:
         """Whether `finish` has anything to close, besides calls."""
-        responding = any(lane.has_open_response for lane in self._lanes.values())
+        responding = any(state.has_open_response for state in self._states.values())
         pending = responding or self._bill.is_waiting or self._family.has_open_agents
         return self._root_has_begun or bool(self._open_turns) or pending
 
@@ -121,12 +121,12 @@ class Assembler:
 
     def feed(self, events: Iterable[ev.Event]) -> list[Span]:
         """The spans that these events settle."""
-        lanes, events = self._lanes, list(events)
-        read_ahead(events, self._tree.describe.gate)
+        states, events = self._states, list(events)
+        read_ahead(events, self._tree.describe.shown)
         for event in events:
             kind = type(event)
             if work := _WORK.get(kind):
-                work(lanes.get(event.agent) or self._add_lane(event), event)
+                work(states.get(event.agent) or self._add_state(event), event)
             elif handle := self._HANDLERS.get(kind):
                 handle(self, event)
         if self._tree.per_turn:
@@ -152,18 +152,18 @@ class Assembler:
         """
         tree, phase = self._tree, self.phase
         self._main.settle_last_answer()
-        for agent, lane in self._lanes.items():
+        for agent, state in self._states.items():
             if self._family.has_ended(agent):
-                lane.settle_response()
+                state.settle_response()
             if keep_calls:
-                lane.settle_response(timed_out=timed_out)
+                state.settle_response(timed_out=timed_out)
             else:
-                lane.settle_all(timed_out=timed_out)
+                state.settle_all(timed_out=timed_out)
         self._family.close_all(timed_out=timed_out)
         self._bill.settle()
         for turn in self._open_turns:
             if timed_out and not turn.over:
-                turn.span.attributes["otelbridge.timed_out"] = True
+                turn.span.timed_out = True
             tree.close(turn)
         self._open_turns.clear()
         if self._root_has_begun:
@@ -175,18 +175,18 @@ class Assembler:
         settled, self._tree.settled = self._tree.settled, []
         return settled
 
-    def _add_lane(self, event: ev.Event) -> AgentState:
+    def _add_state(self, event: ev.Event) -> AgentState:
         name = event.name if isinstance(event, ev.AgentStarted) else ""
-        lane = AgentState(
+        state = AgentState(
             self._tree, name or self._family.name_of(event.agent), self._backgrounds, self._bill
         )
-        lane.cwd, lane.provider = self._main.cwd, self._main.provider
-        self._lanes[event.agent] = lane
-        self._family.add(lane, event)
-        return lane
+        state.cwd, state.provider = self._main.cwd, self._main.provider
+        self._states[event.agent] = state
+        self._family.add(state, event)
+        return state
 
-    def _lane(self, event: ev.Event) -> AgentState:
-        return self._lanes.get(event.agent) or self._add_lane(event)
+    def _state(self, event: ev.Event) -> AgentState:
+        return self._states.get(event.agent) or self._add_state(event)
 
     # The session
 
@@ -203,18 +203,16 @@ class Assembler:
             root.cover(event.time, event.time)
 
     def _session_described(self, event: ev.SessionDescribed) -> None:
-        lane = self._lane(event)
-        lane.cwd = event.cwd or lane.cwd
-        lane.model = event.model or lane.model
-        lane.provider = event.provider or lane.provider
+        state = self._state(event)
+        state.cwd = event.cwd or state.cwd
+        state.model = event.model or state.model
+        state.provider = event.provider or state.provider
         if not event.agent:
-            self._facts.learn(event)
+            self._description.learn(event)
 
     def _session_forked(self, event: ev.SessionForked) -> None:
         original = Ids(event.original_id, self._salt)
-        self._facts.attributes["otelbridge.session.forked_from"] = self._tree.describe.identifier(
-            event.original_id
-        )
+        self._description.facts.forked_from = self._tree.describe.identifier(event.original_id)
         self._tree.root.span.links.append(Link(original.trace(), original.span("session"), "forked_from"))
 
     def _session_ended(self, event: ev.SessionEnded) -> None:
@@ -223,29 +221,23 @@ class Assembler:
             return
         self._ended = True
         if event.reason:
-            self._facts.attributes["otelbridge.session.end_reason"] = self._tree.describe.names[event.reason]
+            self._description.facts.end_reason = self._tree.describe.names[event.reason]
         if event.time and self._tree.root_is_open:
             self._tree.root.span.cover(event.time, self._tree.time_of(event))
 
     def _describe_root(self, phase: ev.Phase, timed_out: bool) -> None:
         tree = self._tree
         span = tree.root.span
-        span.name = f"session {self.agent_name}"
         if self._names_project and (project := self.repository):
-            span.name += f" {tree.describe.names[project]}"
-        attributes = span.attributes
-        attributes.update(self._facts.for_root(self._any_cwd) | attributes)
-        attributes.update(tree.root.totals.session_attributes())
-        attributes["gen_ai.agent.name"] = self.agent_name
-        attributes["otelbridge.session.phase"] = phase
-        if timed_out:
-            attributes["otelbridge.timed_out"] = True
+            span.name = f"session {self.agent_name} {tree.describe.names[project]}"
+        facts = self._description.describe(span, self._any_cwd)
+        span.agent_name, span.timed_out, facts.phase = self.agent_name, timed_out, phase
         if tree.closed_roots:
-            attributes["otelbridge.session.part"] = tree.closed_roots + 1
+            facts.part = tree.closed_roots + 1
             span.start = span.start and max(span.start, tree.root_context.closed_until)
         if not span.start or tree.guessed_times:
             span.start = span.start or tree.clock
-            attributes["otelbridge.time.estimated"] = True
+            span.estimated = True
 
     # Turns
 
@@ -262,13 +254,12 @@ class Assembler:
         if isinstance(event, ev.TurnStarted):
             self._turn_count += 1
             span = tree.open("turn", event, event.id)
-            span.attributes["otelbridge.turn.index"] = self._turn_count
+            span.index = self._turn_count
             tree.describe.agent(span, self._main.name, event.prompt)
-            if event.skill:
-                span.attributes["gen_ai.skill.name"] = tree.describe.names[event.skill]
+            span.skill = tree.describe.names[event.skill]
         else:
             span = tree.open("wakeup", event, event.id)
-            span.attributes["otelbridge.wakeup.cause"] = tree.describe.names[event.cause] or "unknown"
+            span.cause = tree.describe.names[event.cause] or "unknown"
             tree.describe.agent(span, self._main.name)
         turn = self._main.scope = tree.open_turn(span, event.id)
         turn.totals.turns = int(span.kind == "turn")
@@ -307,10 +298,10 @@ class Assembler:
 
     def _agent_started(self, event: ev.AgentStarted) -> None:
         if event.agent:
-            self._family.started(self._lane(event), event)
+            self._family.started(self._state(event), event)
 
     def _agent_spawned(self, event: ev.AgentSpawned) -> None:
-        self._family.spawned(self._lane(event), event)
+        self._family.spawned(self._state(event), event)
 
     def _agent_ended(self, event: ev.AgentEnded) -> None:
         if event.agent:
@@ -320,11 +311,11 @@ class Assembler:
         self._tree.keep_annotation(event)
 
     def _moment(self, event: Moment) -> None:
-        lane, time = self._lane(event), self._tree.time_of(event)
-        scope = self._tree.root if lane.current.closed else lane.current
-        scope.note(span_event(event, time, self._tree.describe))
+        state, time = self._state(event), self._tree.time_of(event)
+        scope = self._tree.root if state.current.closed else state.current
+        scope.add_moment(self._tree.describe.moment(event, time))
         if isinstance(event, ev.ContextCompacted):
-            lane.ready = time
+            state.ready = time
 
     # Live events have no handler, which is why they can never change a span.
     _HANDLERS: ClassVar[dict[type[ev.Event], Callable[[Assembler, Any], None]]] = {

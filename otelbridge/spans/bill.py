@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from itertools import permutations
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from otelbridge import events as ev
 from otelbridge.spans.span import MIN_DURATION, Span
@@ -61,13 +61,12 @@ class Bill:
         return bool(self._waiting)
 
     def charge(self, span: Span, response: ev.ModelResponded) -> None:
-        usage, cost = response.usage, span.attributes.get("otelbridge.cost.usd")
+        usage, cost = response.usage, span.cost
         self._order += 1
         missing = None
         if usage is None or response.usage_incomplete:
             missing = max(response.estimated_output - (usage.output if usage else 0), 0)
-        price = cost if isinstance(cost, float) else None
-        charge = _Charge(self._order, span.end, response.model, response.request_model, usage, price, missing)
+        charge = _Charge(self._order, span.end, response.model, response.request_model, usage, cost, missing)
         self._charges.setdefault(response.agent, []).append(charge)
 
     def totalled(
@@ -131,9 +130,7 @@ class Bill:
                 continue
             opened = total.span
             span_id = tree.ids.span("overhead", event.agent, f"{event.id}\0{stated.model}")
-            span = Span(
-                "overhead", "", dict(opened.attributes), opened.end - MIN_DURATION, opened.end, b"", span_id
-            )
+            span = structs.replace(opened, start=opened.end - MIN_DURATION, span_id=span_id, parent_id=b"")
             unexplained = ev.ModelResponded(
                 id="",
                 # With a cost of its own, it needs no model to be priced as.
@@ -145,13 +142,12 @@ class Bill:
             cost = amounts[_COST] / 1e12 if stated.cost_usd and is_priced_alike else 0
             tree.describe.overhead(span, unexplained, total.agent_name, cost)
             if unpriced:
-                span.attributes["otelbridge.cost.usd"] = amounts[_COST] / 1e12
-                span.attributes["otelbridge.overhead.prices"] = unpriced
-            tree.totals_of(total.scope).count_overhead(span, unexplained, unpriced)
+                span.cost, span.prices = amounts[_COST] / 1e12, unpriced
+            tree.totals_of(total.scope).count_overhead(span.usage, span.cost, unpriced)
             spans.append(span)
         mended = [charge.missing_output for charge in charges if charge.missing_output is not None]
         if spans and mended:
-            spans[0].attributes["otelbridge.overhead.completes"] = len(mended)
+            spans[0].completes = len(mended)
             without_usage = sum(charge.usage is None for charge in charges)
             tree.totals_of(total.scope).count_mended(len(mended), without_usage, sum(mended))
         for span in spans:

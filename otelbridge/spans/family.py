@@ -13,7 +13,7 @@ from msgspec import Struct
 
 from otelbridge import events as ev
 from otelbridge.digests import digest
-from otelbridge.spans.agent_state import AgentState, Call
+from otelbridge.spans.agent_state import AgentState, OpenCall
 from otelbridge.spans.span import MIN_DURATION, Span
 from otelbridge.spans.tree import Scope, Tree
 
@@ -22,7 +22,7 @@ _CLOCK_JITTER = 1_000_000_000  # a child this little outside the call that waits
 
 class _Delegation(Struct):
     scope: Scope
-    call: Call | None
+    call: OpenCall | None
     name: str = ""
     background: bool = False
     claimed: bool = False
@@ -33,7 +33,7 @@ class _Delegation(Struct):
 
 
 class _Child(Struct):
-    lane: AgentState
+    state: AgentState
     scope: Scope
     parent: str = ""
     call_id: str = ""
@@ -44,18 +44,18 @@ class _Child(Struct):
 
 
 class Family:
-    def __init__(self, tree: Tree, lanes: Mapping[str, AgentState]) -> None:
+    def __init__(self, tree: Tree, states: Mapping[str, AgentState]) -> None:
         self._tree = tree
-        self._lanes = lanes
+        self._states = states
         self._open: dict[str, _Child] = {}
         self._unplaced: dict[str, _Child] = {}
         self._ended: dict[str, ev.AgentEnded] = {}
         self._by_call: dict[tuple[str, str], _Delegation] = {}
         self._by_child: dict[str, _Delegation] = {}
         self._by_prompt: dict[str, deque[_Delegation]] = {}
-        self._held_calls: list[Call] = []
+        self._held_calls: list[OpenCall] = []
 
-    def add(self, lane: AgentState, event: ev.Event) -> None:
+    def add(self, state: AgentState, event: ev.Event) -> None:
         """Open a sub-agent's span with the first event of its own."""
         opening = (
             event if isinstance(event, ev.AgentStarted) else ev.Event(time=event.time, agent=event.agent)
@@ -65,17 +65,17 @@ class Family:
         if not event.time:  # its work will say when it ran
             span.start = span.end = 0
             self._tree.guessed_times = guessed
-            del span.attributes["otelbridge.time.estimated"]
-        span.attributes["otelbridge.agent.instance_id"] = self._tree.describe.identifier(event.agent)
+            span.estimated = False
+        span.agent_id = self._tree.describe.identifier(event.agent)
         if not self._tree.per_turn:
             span.trace_id = self._tree.trace_id
-        lane.scope, lane.ready = Scope(span, None), event.time
-        lane.scope.totals.agents = 1
-        self._open[event.agent] = self._unplaced[event.agent] = _Child(lane, lane.scope)
+        state.scope, state.ready = Scope(span, None), event.time
+        state.scope.totals.agents = 1
+        self._open[event.agent] = self._unplaced[event.agent] = _Child(state, state.scope)
 
-    def started(self, lane: AgentState, event: ev.AgentStarted) -> None:
-        lane.name = lane.name or event.name
-        lane.ready = event.time or lane.ready
+    def started(self, state: AgentState, event: ev.AgentStarted) -> None:
+        state.name = state.name or event.name
+        state.ready = event.time or state.ready
         if child := self._open.get(event.agent):
             child.parent = event.parent or child.parent
             child.call_id = child.call_id or event.call_id
@@ -85,11 +85,11 @@ class Family:
                 child.prompt_digest = digest(event.prompt)
                 child.prompt = event.prompt if self._tree.describe.shows_content else ""
 
-    def spawned(self, lane: AgentState, event: ev.AgentSpawned) -> None:
+    def spawned(self, state: AgentState, event: ev.AgentSpawned) -> None:
         delegation = self._by_call.get((event.agent, event.call_id))
         if delegation is None:
-            call = lane.calls.get(event.call_id)
-            delegation = _Delegation(call.scope if call else lane.current, call)
+            call = state.calls.get(event.call_id)
+            delegation = _Delegation(call.scope if call else state.current, call)
             if event.call_id:
                 self._by_call[event.agent, event.call_id] = delegation
             if call and not call.held:
@@ -118,7 +118,7 @@ class Family:
     @property
     def are_all_in(self) -> bool:
         """Whether every sub-agent that a parent has named has been read, to its end."""
-        return not self._open and self._by_child.keys() <= self._lanes.keys()
+        return not self._open and self._by_child.keys() <= self._states.keys()
 
     def has_ended(self, agent: str) -> bool:
         return agent in self._ended
@@ -130,13 +130,15 @@ class Family:
                 self._place(agent, child, delegation)
 
     def close_ended(self) -> None:
-        for agent in [agent for agent in self._ended if agent in self._lanes and agent not in self._unplaced]:
-            lane, child = self._lanes[agent], self._open.get(agent)
+        for agent in [
+            agent for agent in self._ended if agent in self._states and agent not in self._unplaced
+        ]:
+            state, child = self._states[agent], self._open.get(agent)
             call = child.delegation.call if child and child.delegation else None
-            went_on = 0 < self._ended[agent].time < lane.ready - _CLOCK_JITTER
-            if lane.calls or went_on or (call and not call.ended):
+            went_on = 0 < self._ended[agent].time < state.ready - _CLOCK_JITTER
+            if state.calls or went_on or (call and not call.ended):
                 continue
-            lane.settle_response()
+            state.settle_response()
             if child:
                 self._close(agent)
             if agent not in self._open:
@@ -156,7 +158,7 @@ class Family:
                 child.depth, scope = child.depth + 1, scope.parent
         for agent in sorted(self._open, key=lambda agent: (-self._open[agent].depth, agent)):
             if timed_out and agent not in self._ended:
-                self._open[agent].scope.span.attributes["otelbridge.timed_out"] = True
+                self._open[agent].scope.span.timed_out = True
             self._close(agent)
         self._release_calls()
 
@@ -181,16 +183,16 @@ class Family:
 
     def _place(self, agent: str, child: _Child, delegation: _Delegation | None) -> None:
         del self._unplaced[agent]
-        span, parent_lane = child.scope.span, self._lanes.get(child.parent)
+        span, parent_state = child.scope.span, self._states.get(child.parent)
         parent_id = None
         if delegation:
             delegation.claimed = True
             parent = delegation.scope
             parent_id = delegation.call_span and delegation.call_span.span_id
         else:
-            parent_scope = parent_lane.scope if child.parent and parent_lane else None
+            parent_scope = parent_state.scope if child.parent and parent_state else None
             parent = parent_scope or self._tree.turn_at(span.start)
-            parent_id = parent_lane.call_span_ids.get(child.call_id) if parent_lane else None
+            parent_id = parent_state.call_span_ids.get(child.call_id) if parent_state else None
         if _descends(parent, child.scope):  # damaged records can name a circle
             parent, parent_id, delegation = self._tree.root, None, None
         child.delegation, child.scope.parent = delegation, parent
@@ -219,14 +221,14 @@ class Family:
             span.cover(end.time, end.time)
         if not span.start:
             span.start = delegation.call_span.start if delegation and delegation.call_span else tree.clock
-            span.attributes["otelbridge.time.estimated"] = True
+            span.estimated = True
         span.end = max(span.end, span.start + MIN_DURATION)
-        name = child.lane.name or (delegation.name if delegation else "") or "subagent"
+        name = child.state.name or (delegation.name if delegation else "") or "subagent"
         tree.describe.agent(span, name, child.prompt)
         if end and end.error_type:
             tree.describe.failure(span, end.error_type)
         if child.scope.parent and not self._fit(span, child.scope.parent, delegation):
-            span.attributes["otelbridge.outlives_parent"] = True
+            span.outlives_parent = True
         tree.close(child.scope)
 
     def _fit(self, span: Span, scope: Scope, delegation: _Delegation | None) -> bool:
@@ -242,7 +244,7 @@ class Family:
             delegation and (delegation.background or (delegation.call and not delegation.call.held))
         ):
             return False
-        timed = not parent.attributes.keys() & {"otelbridge.unfinished", "otelbridge.time.estimated"}
+        timed = not (parent.unfinished or parent.estimated)
         if overshoot > _CLOCK_JITTER and timed and (call_span or parent.kind in ("turn", "wakeup")):
             return False
         parent.cover(span.start, span.end)

@@ -33,8 +33,7 @@ class Processes:
             return
         self._seen.add(event.id)
         span = self._tree.open("process", event, event.id)
-        if event.pid:
-            span.attributes["process.pid"] = event.pid
+        span.pid = event.pid
         self._running.setdefault(event.name, deque()).append(_Process(span, scope, event))
 
     def ended(self, event: ProcessEnded, scope: Scope, cwd: str) -> bool:
@@ -59,7 +58,7 @@ class Processes:
         for running in self._running.values():
             for process in running:
                 process.span.end = process.scope.span.end
-                process.span.attributes["otelbridge.unfinished"] = True
+                process.span.unfinished = True
                 self._settle(process, "", cwd, None)
         self._running.clear()
 
@@ -86,9 +85,8 @@ class Backgrounds:
         self._running: dict[str, _Background] = {}
 
     def started(self, background_id: str, call: Span, scope: Scope) -> None:
-        program = call.name.removeprefix(f"execute_tool {call.attributes['gen_ai.tool.name']}").strip()
-        command = str(call.attributes.get("otelbridge.command", ""))
-        self._running[background_id] = _Background(scope, call.span_id, program, command, call.start)
+        program = call.skill or call.program
+        self._running[background_id] = _Background(scope, call.span_id, program, call.command, call.start)
 
     def ended(self, event: BackgroundEnded) -> Link | None:
         """A link to the command's span, if its start is known."""
@@ -96,18 +94,11 @@ class Backgrounds:
         if started is None:
             return None
         span = tree.open("process", event, f"background\0{started.call_span_id.hex()}")
-        span.name = f"process {started.program}".rstrip()
         span.parent_id, span.start = started.call_span_id, started.start
         span.end = max(span.end, span.start + MIN_DURATION)
-        span.attributes["otelbridge.background.id"] = tree.describe.names[event.background_id]
-        span.attributes["otelbridge.outlives_parent"] = True
-        if started.program:
-            span.attributes["process.executable.name"] = started.program
-        if started.command:
-            span.attributes["otelbridge.command"] = started.command
-        if event.exit_code is not None:
-            # Not process.exit.code: the call that learnt of the end may carry that, and sums would double.
-            span.attributes["otelbridge.background.exit_code"] = event.exit_code
+        span.background_id = tree.describe.names[event.background_id]
+        span.outlives_parent = True
+        span.program, span.command, span.exit_code = started.program, started.command, event.exit_code
         if event.exit_code:
             tree.describe.failure(span, "nonzero_exit")
         tree.root.span.cover(span.start, span.end)

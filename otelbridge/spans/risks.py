@@ -1,4 +1,4 @@
-"""Risks on a span: an array of their names, and an event for each, which Jaeger can search."""
+"""What a call attempted, and the risks that its span may show."""
 
 from __future__ import annotations
 
@@ -9,10 +9,8 @@ from otelbridge.effects.attempts import Attempt
 from otelbridge.effects.paths import resolve
 from otelbridge.effects.risks import RISKS, Risk
 from otelbridge.events import Effect, ToolCalled
-from otelbridge.spans.span import Attributes, Span, SpanEvent
+from otelbridge.spans.span import Span
 from otelbridge.spans.text import ContentFilter
-
-RISK_EVENT = "otelbridge.risk"
 
 _MOST_OF_A_KIND = 20
 _SEARCHED = re.compile(r'"(?:path|dir_path|glob|include)": ?"((?:[^"\\]|\\\\)++)"')
@@ -36,16 +34,9 @@ def search_attempts(call: ToolCalled) -> Iterator[Attempt]:
         yield from file_attempts((Effect("read", path) for path in paths), call.cwd)
 
 
-def add_risks(span: Span, risks: list[Risk], gate: ContentFilter) -> None:
-    names = []
+def add_risks(span: Span, risks: list[Risk], shown: ContentFilter) -> None:
     for name in RISKS:
-        targets = [risk.target for risk in risks if risk.name == name]
-        if targets:
-            names.append(name)
         may_be_path = name not in ("upload", "remote_code", "privilege")
-        for target in targets[:_MOST_OF_A_KIND]:
-            details: Attributes = {RISK_EVENT: name}
-            if target and (gate.shows_paths or not may_be_path or target.startswith("git ")):
-                details["otelbridge.risk.target"] = gate.lines[target]
-            span.events.append(SpanEvent(RISK_EVENT, span.start, details))
-    span.attributes["otelbridge.risks"] = tuple(names)
+        for risk in [risk for risk in risks if risk.name == name][:_MOST_OF_A_KIND]:
+            is_shown = shown.shows_paths or not may_be_path or risk.target.startswith("git ")
+            span.risks += (risk._replace(target=shown.lines[risk.target] if is_shown else ""),)

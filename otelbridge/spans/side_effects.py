@@ -1,4 +1,4 @@
-"""Side effects on a span: an array for each action, and an event for each effect, which Jaeger can search."""
+"""Side effects, from what a source states or a command shows to what a span may hold."""
 
 from __future__ import annotations
 
@@ -11,35 +11,10 @@ from otelbridge.effects.paths import resolve
 from otelbridge.effects.shell import Reading
 from otelbridge.effects.shell.vocabulary import is_known_word
 from otelbridge.events import Action, Effect, Evidence
-from otelbridge.spans.span import Attributes, Span, SpanEvent
+from otelbridge.spans.facts import SideEffect
+from otelbridge.spans.span import Span
 from otelbridge.spans.text import HIDDEN_PATH, Cleaned
 
-ARRAYS: dict[Action, str] = {
-    "read": "otelbridge.files.read",
-    "written": "otelbridge.files.written",
-    "deleted": "otelbridge.files.deleted",
-    "port": "otelbridge.ports.opened",
-    "connection": "otelbridge.network.connections",
-    "process": "otelbridge.processes",
-}
-EVENTS: dict[Action, str] = {
-    "read": "otelbridge.file.read",
-    "written": "otelbridge.file.written",
-    "deleted": "otelbridge.file.deleted",
-    "port": "otelbridge.port.opened",
-    "connection": "otelbridge.network.connection",
-    "process": "otelbridge.process.started",
-}
-PATTERNS: dict[Action, str] = {
-    "written": "otelbridge.files.written_patterns",
-    "deleted": "otelbridge.files.deleted_patterns",
-}
-# In place of the arrays, where no paths are exported.
-COUNTS: dict[Action, str] = {
-    "read": "otelbridge.files.read_count",
-    "written": "otelbridge.files.written_count",
-    "deleted": "otelbridge.files.deleted_count",
-}
 FILE_ACTIONS = frozenset(("read", "written", "deleted"))
 
 _BYTES_PER_SPAN = 900_000  # a span must fit in one request
@@ -80,51 +55,33 @@ def inferred(reading: Reading, known: Sequence[Touched], time: int) -> list[Touc
 
 def add_effects(span: Span, touches: Iterable[Touched], cleaned: Cleaned) -> None:
     """Call once a span. A tool's result tokens are shared among the files that it read."""
-    attributes = span.attributes
-    targets: dict[tuple[Action, bool], dict[str, None]] = {}
-    reads = []
-    room, dropped, weakest, hides_paths = _BYTES_PER_SPAN, 0, "", cleaned.hides_paths
+    effects, reads = [], []
+    hidden: dict[Action, set[str]] = {}
+    room, hides_paths = _BYTES_PER_SPAN, cleaned.hides_paths
     for touch in touches:
-        effect, evidence = touch.effect, touch.evidence
-        action = effect.action
+        effect = touch.effect
+        action, digest = effect.action, effect.digest
         target = _shown(effect, cleaned) if hides_paths or action == "connection" else cleaned[effect.target]
         room -= 2 * len(target) + _BYTES_PER_EVENT
         if room < 0:
-            dropped += 1
+            span.effects_dropped, span.effects_incomplete = span.effects_dropped + 1, True
             continue
+        shown = SideEffect(action, target, touch.time, touch.evidence)
+        shown.is_pattern, shown.is_renamed = touch.is_pattern, effect.renamed
         if hides_paths and action in FILE_ACTIONS:
-            targets.setdefault((action, False), {})[effect.target] = None  # only to be counted
-        else:
-            targets.setdefault((action, touch.is_pattern), {})[target] = None
-        details = _details(action, target)
-        if effect.renamed:
-            details["otelbridge.file.is_renamed"] = True
-        if touch.is_pattern:
-            details["otelbridge.file.is_pattern"] = True
-        details["otelbridge.effects.evidence"] = evidence
-        if effect.digest and not hides_paths:
-            details["otelbridge.file.digest"] = (
-                effect.digest if is_digest(effect.digest) else cleaned[effect.digest]
-            )
+            hidden.setdefault(action, set()).add(effect.target)
+        elif digest and not hides_paths:
+            shown.digest = digest if is_digest(digest) else cleaned[digest]
+        effects.append(shown)
         if action == "read":
-            reads.append(details)
-        if weakest != "inferred":
-            weakest = evidence
-        span.events.append(SpanEvent(EVENTS[action], touch.time, details))
-    for (action, is_pattern), distinct in targets.items():
-        if hides_paths and action in FILE_ACTIONS:
-            attributes[COUNTS[action]] = len(distinct)
-        else:
-            attributes[(PATTERNS if is_pattern else ARRAYS)[action]] = tuple(distinct)
-    if weakest:
-        attributes["otelbridge.effects.evidence"] = weakest
-    if dropped:
-        attributes["otelbridge.effects.dropped"] = dropped
-        attributes["otelbridge.effects.incomplete"] = True
-    if reads and isinstance(tokens := attributes.get("otelbridge.result.tokens"), int):
-        share, rest = divmod(tokens, len(reads))
-        for index, details in enumerate(reads):
-            details["otelbridge.result.tokens"] = share + (index < rest)
+            reads.append(shown)
+    span.effects = tuple(effects)
+    if hides_paths:
+        span.file_counts = {action: len(paths) for action, paths in hidden.items()}
+    if reads and span.result_tokens is not None:
+        share, rest = divmod(span.result_tokens, len(reads))
+        for index, read in enumerate(reads):
+            read.tokens = share + (index < rest)
 
 
 def _shown(effect: Effect, cleaned: Cleaned) -> str:
@@ -137,23 +94,3 @@ def _shown(effect: Effect, cleaned: Cleaned) -> str:
     ):
         return HIDDEN_PATH
     return cleaned[target]
-
-
-def _details(action: Action, target: str) -> Attributes:
-    if action in FILE_ACTIONS:
-        return {} if target == HIDDEN_PATH else {EVENTS[action]: target}
-    if action == "process":
-        return {"process.executable.name": target}
-    details: Attributes = {EVENTS[action]: target}
-    if action == "port":
-        port, _, transport = target.partition("/")
-        if transport:
-            details["network.transport"] = transport
-    else:
-        host, _, port = target.rpartition(":")
-        if not port.isdecimal() or (":" in host and not host.endswith("]")):
-            host, port = target, ""
-        details["server.address"] = host.strip("[]")
-    if port.isdecimal() and len(port) <= 5:
-        details["server.port"] = int(port)
-    return details

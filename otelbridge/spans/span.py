@@ -2,22 +2,15 @@
 
 from __future__ import annotations
 
-from typing import Literal
+from msgspec import Struct, field
 
-from msgspec import Struct
+from otelbridge.spans.attributes import Attributes, SpanEvent, Value, attributes_of, events_of
+from otelbridge.spans.facts import Facts, Kind
 
-Value = str | int | float | bool | tuple[str, ...]
-Attributes = dict[str, Value]
-Kind = Literal["session", "turn", "wakeup", "model", "tool", "agent", "process", "overhead"]
+__all__ = ["MIN_DURATION", "SCHEMA_URL", "Attributes", "Kind", "Link", "Span", "SpanEvent", "Value"]
 
 SCHEMA_URL = "https://opentelemetry.io/schemas/1.45.0"  # of the semantic conventions that spans follow
 MIN_DURATION = 1_000  # Jaeger counts in microseconds and warns of a span that lasts none
-
-
-class SpanEvent(Struct, gc=False):
-    name: str
-    time: int
-    attributes: Attributes
 
 
 class Link(Struct, gc=False):
@@ -26,20 +19,30 @@ class Link(Struct, gc=False):
     relation: str
 
 
-class Span(Struct, gc=False):
+class Span(Facts, gc=False):
     """Times are nanoseconds since the epoch. A root's `parent_id` is empty."""
 
     kind: Kind
     name: str = ""
-    attributes: Attributes = {}
+    supplied: Attributes | None = None  # further attributes that the source gave, under its own names
     start: int = 0
     end: int = 0
     trace_id: bytes = b""
     span_id: bytes = b""
     parent_id: bytes = b""
     error: str | None = None  # the status message of a failed span, which may be empty
-    events: list[SpanEvent] = []
-    links: list[Link] = []
+    links: list[Link] = field(default_factory=list)
+
+    @property
+    def attributes(self) -> Attributes:
+        """As they are exported. Made anew each time, from the facts."""
+        attributes = attributes_of(self, self.kind, self.error)
+        return self.supplied | attributes if self.supplied else attributes
+
+    @property
+    def events(self) -> list[SpanEvent]:
+        """As they are exported. Made anew each time, from the facts."""
+        return events_of(self, self.start)
 
     def cover(self, start: int, end: int) -> None:
         """Widen the span to hold this interval."""

@@ -1,4 +1,4 @@
-"""The one gate for a transcript's text: whatever is exported is redacted and bounded here."""
+"""The one filter for a transcript's text: whatever is exported is redacted and bounded here."""
 
 from __future__ import annotations
 

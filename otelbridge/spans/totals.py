@@ -5,7 +5,7 @@ from __future__ import annotations
 from msgspec import Struct, structs
 
 from otelbridge.events import ModelResponded, Usage
-from otelbridge.spans.span import Attributes, Span
+from otelbridge.words import dollars
 
 
 class Totals(Struct, gc=False):
@@ -35,20 +35,20 @@ class Totals(Struct, gc=False):
             if value:
                 setattr(self, name, getattr(self, name) + value)
 
-    def count_response(self, span: Span, response: ModelResponded) -> None:
+    def count_response(self, response: ModelResponded, cost: float | None) -> None:
         self.model_calls += 1
-        self._count_usage(span, response.usage)
+        self._count_usage(response.usage, cost)
         if response.usage is None or response.usage_incomplete:
             self.incomplete_calls += 1
             recorded = response.usage.output if response.usage else 0
             self.missing_output += max(response.estimated_output - recorded, 0)
 
-    def count_overhead(self, span: Span, unexplained: ModelResponded, unpriced: int) -> None:
+    def count_overhead(self, usage: Usage | None, cost: float | None, unpriced: int) -> None:
         """It also holds the cost of `unpriced` responses."""
         before = self.picodollars
         self.priced_calls += unpriced
         self.overheads += 1
-        self._count_usage(span, unexplained.usage)
+        self._count_usage(usage, cost)
         self.overhead_picodollars += self.picodollars - before
 
     def count_mended(self, responses: int, without_usage: int, missing_output: int) -> None:
@@ -57,46 +57,30 @@ class Totals(Struct, gc=False):
         self.mended_without_usage += without_usage
         self.missing_output -= missing_output
 
-    def _count_usage(self, span: Span, usage: Usage | None) -> None:
+    def _count_usage(self, usage: Usage | None, cost: float | None) -> None:
         if usage:
             self.input_tokens += usage.input
             self.output_tokens += usage.output
             self.cache_read_tokens += usage.cache_read
             self.cache_write_tokens += usage.cache_write
-        if isinstance(cost := span.attributes.get("otelbridge.cost.usd"), float):
+        if cost is not None:
             self.picodollars += round(cost * 1e12)
             self.priced_calls += 1
 
-    def attributes(self) -> Attributes:
-        attributes: Attributes = {
-            "otelbridge.total.model_calls": self.model_calls,
-            "otelbridge.total.tool_calls": self.tool_calls,
-            "otelbridge.total.tool_errors": self.tool_errors,
-            "otelbridge.total.agents": self.agents,
-            "otelbridge.total.input_tokens": self.input_tokens,
-            "otelbridge.total.output_tokens": self.output_tokens,
-            "otelbridge.total.cache_read_tokens": self.cache_read_tokens,
-            "otelbridge.total.cache_write_tokens": self.cache_write_tokens,
-        }
-        if self.priced_calls:
-            attributes["otelbridge.total.cost.usd"] = self.picodollars / 1e12
-        if self.overhead_picodollars:
-            attributes["otelbridge.total.overhead_cost.usd"] = self.overhead_picodollars / 1e12
-        if (
-            unpriced := self.model_calls + self.overheads - self.priced_calls - self.mended_without_usage
-        ) > 0:
-            attributes["otelbridge.total.unpriced_calls"] = unpriced
-        if self.incomplete_calls > 0:
-            attributes["otelbridge.total.incomplete_calls"] = self.incomplete_calls
-        if self.missing_output > 0:
-            attributes["otelbridge.total.estimated_output_tokens"] = self.output_tokens + self.missing_output
-        return attributes
+    @property
+    def cost(self) -> float | None:
+        return self.picodollars / 1e12 if self.priced_calls else None
 
-    def session_attributes(self) -> Attributes:
-        return {
-            "otelbridge.total.turns": self.turns,
-            "otelbridge.reasoning.thinking_blocks": self.thinking_blocks,
-            "otelbridge.reasoning.thinking_nonempty": self.thinking_nonempty,
-            "otelbridge.reasoning.edits": self.edits,
-            "otelbridge.reasoning.edits_with_text": self.edits_with_text,
-        }
+    @property
+    def unpriced_calls(self) -> int:
+        return max(self.model_calls + self.overheads - self.priced_calls - self.mended_without_usage, 0)
+
+    def usage_summary(self) -> str:
+        """Tokens and cost, saying "at least" where the record has gaps."""
+        if not self.input_tokens and not self.output_tokens:
+            return "no usage recorded"
+        floor = "at least " if self.incomplete_calls > 0 else ""
+        tokens = f"{floor}{self.input_tokens:,} tokens in, {self.output_tokens:,} out"
+        if self.cost is None:
+            return f"{tokens}, no known price"
+        return f"{tokens}, {'at least ' if floor or self.unpriced_calls else ''}{dollars(self.cost)}"

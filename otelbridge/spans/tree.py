@@ -5,18 +5,20 @@ from __future__ import annotations
 from bisect import bisect_right
 from typing import NamedTuple
 
-from otelbridge.events import Event, SpanAnnotated
+from otelbridge.events import Event, SpanAnnotated, SuppliedIds
 from otelbridge.spans.annotations import annotate
 from otelbridge.spans.describe import Describer
+from otelbridge.spans.facts import Moment
 from otelbridge.spans.ids import Ids
+from otelbridge.spans.names import plain_name
 from otelbridge.spans.options import Options
 from otelbridge.spans.side_effects import Touched
-from otelbridge.spans.span import MIN_DURATION, Attributes, Kind, Link, Span, SpanEvent
+from otelbridge.spans.span import MIN_DURATION, Kind, Link, Span
 from otelbridge.spans.totals import Totals
 
 _NO_TIME = 946_684_800_000_000_000  # a source with no times at all starts on 2000-01-01
 _STAND_IN_STEP = 1_000_000
-_MAX_NOTES = 1_000
+_MOST_LISTED = 1_000
 
 
 class RootContext(NamedTuple):
@@ -46,10 +48,10 @@ class Scope:
         self.over = False  # a record said that it ended
         self.closed = False
 
-    def note(self, event: SpanEvent) -> None:
-        if not self.closed and len(self.span.events) < _MAX_NOTES:
-            self.span.events.append(event)
-            self.span.cover(event.time, event.time)
+    def add_moment(self, moment: Moment) -> None:
+        if not self.closed and len(self.span.moments) < _MOST_LISTED:
+            self.span.moments += (moment,)
+            self.span.cover(moment.time, moment.time)
 
 
 class Tree:
@@ -92,17 +94,17 @@ class Tree:
     def open(self, kind: Kind, event: Event, key: str) -> Span:
         """A span that starts with this event."""
         time = self.time_of(event)
-        attributes: Attributes = {"otelbridge.kind": kind, "gen_ai.conversation.id": self.conversation_id}
-        span = Span(kind, "", attributes, time, time, b"", self.ids.span(kind, event.agent, key))
+        span = Span(kind, "", None, time, time, b"", self.ids.span(kind, event.agent, key))
+        span.session_id = self.conversation_id
         if not event.time:
-            self.guessed_times = attributes["otelbridge.time.estimated"] = True
+            self.guessed_times = span.estimated = True
         if event.ids:
             self.keep_supplied_ids(span, event)
         self._begun = True
         return span
 
     def keep_supplied_ids(self, span: Span, event: Event) -> None:
-        """Use the source's ids where they fit one tree, and leave the others as attributes."""
+        """Use the source's ids where they fit one tree, and keep the others beside them."""
         if event.ids is None:
             return
         ids, unused = event.ids, {}
@@ -122,9 +124,10 @@ class Tree:
             self._supplied[span_id] = None
         if ids.span_id.lower() != span.span_id.hex():
             unused["span_id"] = ids.span_id
-        for name, value in unused.items():
-            if value:
-                span.attributes[f"otelbridge.source.{name}"] = self.describe.identifier(value)
+        if any(unused.values()):
+            span.unused_ids = SuppliedIds(
+                **{name: self.describe.identifier(it) for name, it in unused.items()}
+            )
         self._begun = True
 
     def keep_annotation(self, event: SpanAnnotated) -> None:
@@ -141,7 +144,7 @@ class Tree:
         if self.per_turn:
             span.trace_id, span.parent_id = self.ids.trace(key), b""
             span.links.append(Link(root.trace_id, root.span_id, "session"))
-            if len(root.links) < _MAX_NOTES:
+            if len(root.links) < _MOST_LISTED:
                 root.links.append(Link(span.trace_id, span.span_id, "turn"))
         else:
             span.trace_id, span.parent_id = root.trace_id, span.parent_id or root.span_id
@@ -164,14 +167,15 @@ class Tree:
         if not scope.closed:
             scope.span.cover(span.start, span.end)
         else:
-            span.attributes["otelbridge.outlives_parent"] = True
+            span.outlives_parent = True
             self.root.span.cover(span.start, span.end)
         self.release(span, scope)
 
     def release(self, span: Span, scope: Scope) -> None:
         if self._annotations:
             for annotation in self._annotations.pop(span.span_id, ()):
-                annotate(span, annotation, self.describe.gate)
+                annotate(span, annotation, self.describe.shown)
+        span.name = span.name or plain_name(span)
         if self._supplied:
             self._check_supplied_parent(span)
         if trace_id := scope.span.trace_id:
@@ -187,7 +191,7 @@ class Tree:
     def close(self, scope: Scope) -> None:
         span = scope.span
         span.end = max(span.end, span.start + MIN_DURATION)
-        span.attributes.update(scope.totals.attributes())
+        span.totals = scope.totals
         if scope.touches:
             self.describe.effects(span, scope.touches)
         if scope.parent:
@@ -197,7 +201,7 @@ class Tree:
         self.closed_roots += scope is self._root
         self.release(span, scope)
         # Late children need only the ids and times.
-        scope.span = Span(span.kind, "", {}, span.start, span.end, span.trace_id, span.span_id)
+        scope.span = Span(span.kind, "", None, span.start, span.end, span.trace_id, span.span_id)
 
     def _check_supplied_parent(self, span: Span) -> None:
         if span.span_id in self._supplied:
@@ -205,14 +209,10 @@ class Tree:
         if (parent := self._supplied.get(span.parent_id)) and (
             span.start < parent[0] or span.end > parent[1]
         ):
-            span.attributes["otelbridge.outlives_parent"] = True
+            span.outlives_parent = True
 
     def _new_root(self) -> Scope:
-        attributes: Attributes = {
-            "otelbridge.kind": "session",
-            "gen_ai.conversation.id": self.conversation_id,
-        }
         span_id = self.ids.span("session", key=str(self.closed_roots or ""))
-        return Scope(
-            Span("session", "", attributes, 0, 0, self.trace_id, span_id, self.root_context.parent_id), None
-        )
+        span = Span("session", "", None, 0, 0, self.trace_id, span_id, self.root_context.parent_id)
+        span.session_id = self.conversation_id
+        return Scope(span, None)

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
-from otelbridge.events import ToolReturned
-from otelbridge.spans.span import Attributes, Span, SpanEvent
+from otelbridge.events import Evidence, ToolReturned
+from otelbridge.spans.facts import VcsChange
+from otelbridge.spans.span import Span
 
 _REMOTE = re.compile(
     r"(?:(?P<web>https?)://(?:[^/]*@)?(?P<site>[^/]+)"
@@ -22,38 +23,32 @@ _OPENED = re.compile(r"^\s*(https?://\S+/(?:pull|merge_requests)/\d+)\s*$", re.M
 _MOST = 100
 
 
-def remote(url: str) -> Attributes:
-    """As the conventions ask: the address that a browser opens, with no credentials and no `.git`."""
+def remote(url: str) -> tuple[str, str]:
+    """The address that a browser opens, with no credentials and no `.git`, and the repository's name."""
     found = _REMOTE.fullmatch(url.strip())
     if found is None:
-        return {"vcs.repository.url.full": url}  # such as a folder
+        return url, ""  # such as a folder
     host = found["site"] or found["server"] or found["short"]
-    return {
-        "vcs.repository.url.full": f"{found['web'] or 'https'}://{host}/{found['path']}",
-        "vcs.repository.name": found["path"].rpartition("/")[2],
-    }
+    return f"{found['web'] or 'https'}://{host}/{found['path']}", found["path"].rpartition("/")[2]
 
 
 def add_changes(span: Span, command: str, result: ToolReturned, cleaned: Mapping[str, str]) -> None:
     """Those that the source recorded, and those that git and gh announced in the command's output."""
     if not (result.commits or result.pull_requests or "git" in command or " create" in command):
         return
-    commits = dict.fromkeys(result.commits, "recorded")
+    commits: dict[str, Evidence] = dict.fromkeys(result.commits, "recorded")
     if "git" in command and "] " in result.output and _COMMITS.search(command):
         for commit in _COMMITTED.findall(result.output):
             if not any(known.startswith(commit) for known in commits):
                 commits[commit] = "inferred"
-    requests = dict.fromkeys(result.pull_requests, "recorded")
+    requests: dict[str, Evidence] = dict.fromkeys(result.pull_requests, "recorded")
     if not (requests or result.exit_code) and " create" in command and _OPENS_REQUEST.search(command):
         requests = dict.fromkeys(_OPENED.findall(result.output), "inferred")
-    for found, array, key in (
-        (commits, "otelbridge.commits", "otelbridge.commit"),
-        (requests, "otelbridge.pull_requests", "otelbridge.pull_request"),
-    ):
-        if found:
-            shown = {cleaned[target]: evidence for target, evidence in list(found.items())[:_MOST]}
-            span.attributes[array] = tuple(shown)
-            span.events += [
-                SpanEvent(key, span.end, {key: target, "otelbridge.effects.evidence": evidence})
-                for target, evidence in shown.items()
-            ]
+    span.vcs_changes = (
+        *(VcsChange("commit", it, span.end, how) for it, how in _shown(commits, cleaned)),
+        *(VcsChange("pull_request", it, span.end, how) for it, how in _shown(requests, cleaned)),
+    )
+
+
+def _shown(found: dict[str, Evidence], cleaned: Mapping[str, str]) -> Iterable[tuple[str, Evidence]]:
+    return {cleaned[target]: evidence for target, evidence in list(found.items())[:_MOST]}.items()

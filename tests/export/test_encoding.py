@@ -5,7 +5,8 @@ from opentelemetry.proto.trace.v1 import trace_pb2
 
 from otelbridge.export.batch import MAX_BATCH_BYTES
 from otelbridge.export.encoding import Batcher, encode_span, join
-from otelbridge.spans.span import Link, Span, SpanEvent
+from otelbridge.spans.span import Link, SpanEvent
+from tests.support import Received
 
 TRACE, SPAN, PARENT = b"t" * 16, b"s" * 8, b"p" * 8
 values = (
@@ -42,7 +43,7 @@ def batches(spans, resource=None):
 @given(attributes, st.text(), st.none() | st.text())
 def test_the_official_parser_reads_back_what_was_encoded(attributes, name, error):
     events, links = [SpanEvent("seen", 15, attributes)], [Link(TRACE, PARENT, "turn")]
-    span = Span("model", name, attributes, 10, 20, TRACE, SPAN, PARENT, error, events, links)
+    span = Received("model", name, attributes, 10, 20, TRACE, SPAN, PARENT, error, events, links)
     (batch,) = batches([span], attributes)
     (resource,) = ExportTraceServiceRequest.FromString(batch.payload).resource_spans
     (read,) = resource.scope_spans[0].spans
@@ -60,20 +61,20 @@ def test_the_official_parser_reads_back_what_was_encoded(attributes, name, error
 
 @given(st.permutations([1, True, 1.0, 0, False, 0.0, -0.0, 2, 2.0]))
 def test_equal_values_keep_their_own_types(numbers):
-    (batch,) = batches([Span("tool", "", {"n": number}, 1, 2, TRACE, SPAN) for number in numbers])
+    (batch,) = batches([Received("tool", "", {"n": number}, 1, 2, TRACE, SPAN) for number in numbers])
     spans = ExportTraceServiceRequest.FromString(batch.payload).resource_spans[0].scope_spans[0].spans
     assert [repr(as_dict(span.attributes)["n"]) for span in spans] == list(map(repr, numbers))
 
 
 def test_values_are_right_however_many_keys_and_lengths_have_come_before():
     many = [{"text": "x" * n, "count": 2 ** (n % 63) - n % 2, f"key {n}": ("x",)} for n in range(1200)]
-    (batch,) = batches([Span("tool", "", attributes, 1, 2, TRACE, SPAN) for attributes in many])
+    (batch,) = batches([Received("tool", "", attributes, 1, 2, TRACE, SPAN) for attributes in many])
     spans = ExportTraceServiceRequest.FromString(batch.payload).resource_spans[0].scope_spans[0].spans
     assert [as_dict(span.attributes) for span in spans] == many
 
 
 def test_batches_are_bounded_in_bytes_and_join_into_one_request():
-    made = batches([Span("tool", "x" * 30_000, {}, 1, 2, TRACE, SPAN)] * 100)
+    made = batches([Received("tool", "x" * 30_000, {}, 1, 2, TRACE, SPAN)] * 100)
     assert len(made) == 4 and max(len(batch.payload) for batch in made) <= MAX_BATCH_BYTES
     joined = join(made)
     request = ExportTraceServiceRequest.FromString(joined.payload)

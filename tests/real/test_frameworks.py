@@ -7,13 +7,12 @@ from contextlib import ExitStack
 
 import pytest
 
-from otelbridge.spans.span import Span
 from tests.real.servers import free_ports, wait_for
 from tests.real.test_serve import collector, metrics_receiver
 from tests.receivers import receiver
 from tests.scripted_model import Call, Fail, Reply, ScriptedModel
 from tests.sdk.support import ROOT, effects, python, totals
-from tests.support import Spans, check_shape, replay
+from tests.support import Received, Spans, check_shape, replay
 
 EXAMPLES = ROOT / "examples"
 KINDS = "input", "output", "cache_read", "cache_write"
@@ -100,7 +99,7 @@ def as_span(found):
     attributes = {pair.key: plain(pair.value) for pair in found.attributes}
     times = found.start_time_unix_nano, found.end_time_unix_nano
     ids = found.trace_id, found.span_id, found.parent_span_id
-    return Span(attributes.get("otelbridge.kind"), found.name, attributes, *times, *ids)
+    return Received(attributes.get("otelbridge.kind"), found.name, attributes, *times, *ids)
 
 
 def paths(spans):

@@ -5,12 +5,11 @@ from collections import Counter
 
 import pytest
 
-from otelbridge.spans.span import Span
 from tests.real.agents.runners import ClaudeCode
 from tests.real.servers import wait_for
 from tests.scripted_model import Call, Fail, Reply, ScriptedModel
 from tests.sdk.support import ROOT, effects, outline, python, totals
-from tests.support import Spans, check_shape, replay
+from tests.support import Received, Spans, check_shape, replay
 
 EXAMPLES = ROOT / "examples"
 
@@ -62,7 +61,7 @@ def as_span(found):
     start = found["startTime"] * 1000
     ids = found["traceID"].zfill(32), found["spanID"].zfill(16), "".join(id.zfill(16) for id in parents)
     end = start + found["duration"] * 1000
-    span = Span(
+    span = Received(
         tags.get("otelbridge.kind"), found["operationName"], tags, start, end, *map(bytes.fromhex, ids)
     )
     span.events = [{field["key"]: field["value"] for field in log["fields"]} for log in found["logs"]]

@@ -12,7 +12,6 @@ import pytest
 from otelbridge.report import page, page_data, summary
 from otelbridge.report.ledger import ACTIONS
 from otelbridge.report.model import schema
-from otelbridge.spans.side_effects import EVENTS
 from tests.claude import START, Transcript
 from tests.report.reports import page_of, report_of, troubled
 from tests.support import FIXTURES, SAMPLE, replay
@@ -64,7 +63,7 @@ def test_a_report_counts_what_replay_exports(folder):
         row for session in report.sessions for rows in msgspec.structs.astuple(session.ledger) for row in rows
     ]
     for action in ACTIONS:
-        ids = [s.span_id.hex() for s in spans for event in s.events if event.name == EVENTS.get(action)]
+        ids = [s.span_id.hex() for s in spans for effect in s.effects if effect.action == action]
         if action == "tool":
             ids = [span.span_id.hex() for span in spans.of("tool")]
         assert sorted(row.at.span_id for row in rows if row.action == action) == sorted(ids)

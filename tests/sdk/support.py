@@ -6,8 +6,7 @@ import sys
 import textwrap
 from pathlib import Path
 
-from otelbridge.spans.span import Span
-from tests.support import Spans, check_shape
+from tests.support import Received, Spans, check_shape
 
 ROOT = Path(__file__).parents[2]
 
@@ -34,7 +33,7 @@ def python(folder, program, *arguments, code=0, **variables):
 def shaped(captured):
     """Our own spans, checked for the shape that every trace must have."""
     spans = Spans(
-        Span(
+        Received(
             span.attributes["otelbridge.kind"],
             span.name,
             dict(span.attributes),
