@@ -13,9 +13,6 @@ def main() -> None:
     import gc
 
     if sys.argv[1:2] in (["replay"], ["report"], ["check"], ["sessions"], ["usage"], ["blame"]):
-        from otelbridge.spans.price_list import own_process
-
-        own_process()
         # Spans make no cycles, and looking for them is slow. Sessions do, so not where a command runs on.
         gc.set_threshold(100_000)
     from otelbridge.cli import otelbridge
