@@ -4,7 +4,6 @@ Each pass goes one stage further than the one before, so a stage's time is the d
 overstate the many small calls. Spans are made only once, since a second time would find the caches full.
 """
 
-import gc
 import sys
 import time
 from collections import Counter, deque
@@ -14,7 +13,6 @@ from pathlib import Path
 from otelbridge.errors import OtelbridgeError
 from otelbridge.export.encoding import Batcher, encode_span
 from otelbridge.formats import format_named
-from otelbridge.inputs.opening import keep_chunks_in_heap
 from otelbridge.inputs.prices import keep_list_prices
 from otelbridge.inputs.reading import SessionReader
 from otelbridge.inputs.sessions import Finder
@@ -53,8 +51,6 @@ def encoded(settled, seconds):
 
 
 def main(folder):
-    gc.set_threshold(100_000)  # as the command does
-    keep_chunks_in_heap()
     keep_list_prices()
     seconds = Counter({"imports and prices": time.process_time() + cpu_seconds(load_list_prices)})
     finder, options = Finder(), Options()

@@ -10,17 +10,9 @@ def main() -> None:
 
         hook(sys.argv[2:])
         return
-    import gc
-
-    if sys.argv[1:2] in (["replay"], ["report"], ["check"], ["sessions"], ["usage"], ["blame"]):
-        # Spans make no cycles, and looking for them is slow. Sessions do, so not where a command runs on.
-        gc.set_threshold(100_000)
     from otelbridge.cli import otelbridge
 
-    try:
-        otelbridge(prog_name="otelbridge")
-    finally:
-        gc.freeze()  # skips the last collection, at exit
+    otelbridge(prog_name="otelbridge")
 
 
 if __name__ == "__main__":

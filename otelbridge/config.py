@@ -120,14 +120,6 @@ class Settings:
         return self.destination_of("traces")
 
     @property
-    def backends(self) -> dict[Signal, str]:
-        """Where each wanted signal ends up, to tell whether two runs send to one place."""
-        return {signal: self.backend_of(signal) for signal in self.wanted_signals}
-
-    def backend_of(self, signal: Signal) -> str:
-        return self.output or self.destination_of(signal).backend
-
-    @property
     def target(self) -> str:
         """Where the signals go, as a person should read it."""
         if self.output:

@@ -47,3 +47,8 @@ def rfc3339(nanoseconds: int) -> str:
 
     moment = datetime.fromtimestamp(nanoseconds // 1_000_000 / 1000, UTC)
     return moment.isoformat("T", "milliseconds").replace("+00:00", "Z")
+
+
+def storable(name: str) -> str:
+    """For a key. A file's name may not be valid Unicode, and two such names must stay apart."""
+    return name if name.isascii() else name.encode(errors="backslashreplace").decode()

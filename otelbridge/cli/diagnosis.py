@@ -20,7 +20,6 @@ from otelbridge.errors import OtelbridgeError
 from otelbridge.export.batch import Batch
 from otelbridge.export.exporter import ONE_ATTEMPT, DeliveryError, Fault
 from otelbridge.export.outbox import Backlog, Outbox
-from otelbridge.export.outbox_schema import FILE_NAME
 from otelbridge.export.settings import FILE, resource_attributes
 from otelbridge.export.signals import SIGNALS, Signal, amount
 from otelbridge.inputs.allowed import is_allowed
@@ -29,9 +28,10 @@ from otelbridge.inputs.reading import SessionReader
 from otelbridge.inputs.recency import changed_at
 from otelbridge.inputs.sessions import Finder, Session
 from otelbridge.live.hooks.agents import AGENTS, installed, read_settings
-from otelbridge.live.hooks.entry import FOLLOWER_LOCK
-from otelbridge.live.hooks.presence import FAILURE, LOG, PID
+from otelbridge.live.hooks.presence import FAILURE, LOG
 from otelbridge.live.watch.state import Unfinished, read_all
+from otelbridge.outboxes import folder_of, outboxes_in
+from otelbridge.storage.database import StorageError
 from otelbridge.storage.locks import LockFile
 from otelbridge.words import counted, duration
 
@@ -280,18 +280,33 @@ def _outbox(settings: Settings, state_dir: Path) -> Iterator[Finding]:
     if (failure := state_dir / FAILURE).exists():
         text = f"the last hook's follower stopped: {failure.read_text('utf-8', 'replace')}"
         yield Finding("follower", text, f"correct that; the next hook tries again (see {state_dir / LOG})")
-    if not (state_dir / FILE_NAME).exists():
+    if not (outboxes := outboxes_in(state_dir)):
         yield Finding("empty", "neither watch nor a hook has run with this state folder")
         return
-    with LockFile(state_dir / FOLLOWER_LOCK) as lock:
-        running = not lock.take()
-    pid = read_text(state_dir / PID, missing_ok=True)
-    yield Finding("follower", f"running, as process {pid}" if running else "not running")
-    damage: list[str] = []
-    with Outbox(state_dir, settings.outbox_bytes, damage.append) as outbox:
+    followers = list(filter(_is_held, state_dir.glob("follower*.lock")))
+    pids = ", ".join(read_text(lock.with_suffix(".pid"), missing_ok=True) for lock in followers)
+    yield Finding("follower", f"running, as process {pids}" if followers else "not running")
+    own = folder_of(state_dir, settings)
+    for folder, owner in outboxes.items():
+        if owner and (folder != own or len(outboxes) > 1):
+            yield Finding("destination", f"{owner.label}, in {folder}")
+        try:
+            yield from _contents(folder, settings, running=bool(followers))
+        except StorageError as error:
+            yield Finding(
+                "file", f"{folder}: the outbox is damaged ({error})", "run `otelbridge watch --once`"
+            )
+
+
+def _is_held(lock_path: Path) -> bool:
+    with LockFile(lock_path) as lock:
+        return not lock.take()
+
+
+def _contents(folder: Path, settings: Settings, *, running: bool) -> Iterator[Finding]:
+    with Outbox(folder, read_only=True) as outbox:
         backlogs = {signal: outbox.backlog(signal) for signal in SIGNALS}
         unfinished = read_all(outbox, "unfinished", Unfinished)
-    yield from (Finding("file", text, "run `otelbridge watch --once` to read again") for text in damage)
     for signal, backlog in backlogs.items():
         if signal in settings.wanted_signals or backlog.waiting or backlog.set_aside:
             yield from _backlog(backlog, signal, settings, running=running)

@@ -7,8 +7,8 @@ import sys
 import time
 from pathlib import Path
 
-from otelbridge.live.hooks.entry import FOLLOWER_LOCK, state_dir_in
-from otelbridge.live.hooks.presence import FAILURE, announce, log, write_privately
+from otelbridge.live.hooks.entry import follower_lock, state_dir_in
+from otelbridge.live.hooks.presence import FAILURE, log, take_charge, write_privately
 from otelbridge.storage.locks import LockFile
 
 _MOST_DESCRIPTORS = 4096
@@ -20,24 +20,23 @@ def main(arguments: list[str]) -> None:
         os.closerange(3, _MOST_DESCRIPTORS)  # an agent may wait for the pipes that it passed down
         os.nice(5)
     state_dir = Path(state_dir_in(arguments))
+    lock_path = state_dir / follower_lock(arguments)
     while True:
-        with LockFile(state_dir / FOLLOWER_LOCK) as presence:
+        with LockFile(lock_path) as presence:
             for _ in range(_ATTEMPTS):  # doctor also takes the lock, for a moment, to see if it is free
-                if present := announce(presence, state_dir):
+                if present := take_charge(presence, lock_path):
                     break
                 time.sleep(0.02)
             if not present or (left := _follow(arguments, state_dir)) is None:
                 return
         # A hook that came during the last moments found the lock held, and started nobody.
-        from otelbridge.live.hooks.announcements import (
-            read_notes,  # not before the lock is held: it is slow to load
-        )
+        from otelbridge.live.hooks.announcements import read_announcements  # slow to load
 
-        if read_notes(state_dir).keys() <= left:
+        if all(left.get(path) == it.time for path, it in read_announcements(state_dir).items()):
             return
 
 
-def _follow(arguments: list[str], state_dir: Path) -> set[str] | None:
+def _follow(arguments: list[str], state_dir: Path) -> dict[str, float] | None:
     """The transcripts that it has left to others; None if it was stopped, or cannot work."""
     import click
 
@@ -46,7 +45,9 @@ def _follow(arguments: list[str], state_dir: Path) -> set[str] | None:
 
     try:
         (state_dir / FAILURE).unlink(missing_ok=True)
-        left: set[str] | None = hook.main(arguments, "otelbridge hook", standalone_mode=False)
+        left: dict[str, float] | None = hook.main(
+            arguments, "otelbridge hook", standalone_mode=False, obj=follower_lock(arguments)
+        )
         return left
     except Exception as error:
         problem = str(error) if isinstance(error, OtelbridgeError | click.ClickException) else repr(error)

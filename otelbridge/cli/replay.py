@@ -161,7 +161,7 @@ def _warn_of_repeats(sessions: list[Session], settings: Settings, state_dir: Pat
         return
     from otelbridge.live.watch.sent import already_sent
 
-    if count := already_sent(state_dir, (session.key for session in sessions), settings.backends):
+    if count := already_sent(state_dir, (session.key for session in sessions), settings):
         which = "this session" if len(sessions) == 1 else f"{count:,} of these sessions"
         complain(
             f"warning: watch or a hook has already sent {which} to {settings.target}, where sums over "

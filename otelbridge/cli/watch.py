@@ -6,6 +6,7 @@ import os
 import signal
 import sys
 import time
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -36,6 +37,7 @@ from otelbridge.words import counted
 
 if TYPE_CHECKING:
     from otelbridge.config import Settings
+    from otelbridge.export.outbox import Outbox
     from otelbridge.live.watch.follower import Follower
     from otelbridge.live.watch.runner import Run
 
@@ -94,7 +96,6 @@ def watch(
     """
     started = time.time_ns()
 
-    from otelbridge.export.outbox import Outbox
     from otelbridge.formats import format_named
     from otelbridge.live.watch.runner import Run
     from otelbridge.live.watch.start_times import watched_since
@@ -107,13 +108,15 @@ def watch(
     for path in paths:
         _check(path, only, once=once)
     destination, _ = settings.target, settings.options  # a wrong setting stops us before any change
-    with Outbox(state_dir, settings.outbox_bytes, complain) as outbox:
-        if retry_refused:
-            say(f"Trying the {amounts(outbox.retry_set_aside())} that had been refused again.")
-    named = list(map(canonical, paths))
+    named, cwd = list(map(canonical, paths)), Path.cwd()
     asked = 0 if from_start else min(since or started, started)
-    begins, looked_back_at = watched_since(state_dir, named or [""], asked, started, complain)
-    cwd = Path.cwd()
+    begins: list[int] = []
+
+    def prepare(outbox: Outbox) -> tuple[Callable[[], dict[str, int]], int]:
+        if retry_refused and not begins:
+            say(f"Trying the {amounts(outbox.retry_set_aside())} that had been refused again.")
+        begins[:], looked_back_at = watched_since(outbox.folder, named or [""], asked, started, complain)
+        return watched, looked_back_at
 
     def watched() -> dict[str, int]:
         return (
@@ -122,8 +125,7 @@ def watch(
             else dict.fromkeys(_installed(only, cwd), begins[0])
         )
 
-    run = Run("once" if once else "watch", state_dir, settings, complain, watched, only, lenient, stale_after)
-    run.looked_back_at = looked_back_at
+    run = Run("once" if once else "watch", state_dir, settings, complain, prepare, only, lenient, stale_after)
     if not once:
         run.on_ready = lambda: _introduce(list(watched()), destination, max(begins) == started)
         run.on_follow = partial(_following, settings=settings)
@@ -140,7 +142,7 @@ def watch(
 @trace_per_flag
 @state_dir_flag
 @with_settings
-def hook(settings: Settings, state_dir: Path) -> set[str] | None:
+def hook(settings: Settings, state_dir: Path) -> dict[str, float] | None:
     """What an agent calls, with its hook's JSON on standard input. See `otelbridge install`.
 
     It prints nothing and always exits 0. A detached process follows the session and sends its spans;
@@ -153,7 +155,9 @@ def hook(settings: Settings, state_dir: Path) -> set[str] | None:
     config = settings.path if settings.config or "OTELBRIDGE_CONFIG" in os.environ else None
     settings = replace(settings, config=config, prices=settings.prices and settings.prices.absolute())
     os.chdir(state_dir.anchor)  # the project's folder must stay free to be removed or unmounted
-    run = Run("hooks", state_dir, settings, partial(log, state_dir))
+    run = Run(
+        "hooks", state_dir, settings, partial(log, state_dir), lock_name=click.get_current_context().obj
+    )
     _run(run)
     return None if run.stopping or run.is_stuck else run.left_to_others
 

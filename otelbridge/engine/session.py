@@ -6,10 +6,11 @@ bytes and checkpoints again gives the same spans, and the outbox drops those tha
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from otelbridge import events as ev
 from otelbridge.engine.parsing import Parsers, Source
+from otelbridge.engine.projects import Projects, Visits
 from otelbridge.engine.timeouts import STALE_AT_REST, Activity, Checkpoint
 from otelbridge.spans.assembler import Assembler
 from otelbridge.spans.options import Options
@@ -30,6 +31,7 @@ class Engine:
         *,
         start: int,
         root_context: RootContext = _NO_CONTEXT,
+        rules: Iterable[Projects] = (),
         find_git_root: Callable[[str], str | None] | None = None,
         find_repository: FindRepository | None = None,
     ) -> None:
@@ -46,6 +48,7 @@ class Engine:
             find_git_root=find_git_root,
             find_repository=find_repository,
         )
+        self._visits, self._rules = Visits(), [projects for projects in rules if projects.has_exclusions]
         self._is_caught_up = self._has_read_since_closing = False
         # Sub-agents: the transcript that has each one's work, which are at rest, and since when awaited.
         self._transcript_of: dict[str, str] = {}
@@ -63,6 +66,11 @@ class Engine:
     @property
     def repository(self) -> str:
         return self._assembler.repository
+
+    @property
+    def folders(self) -> Iterable[str]:
+        """The working folders so far, of a live session."""
+        return self._visits.folders
 
     @property
     def trace_id(self) -> bytes:
@@ -102,8 +110,8 @@ class Engine:
     # Live
 
     def feed(self, source: Source, data: bytes, line: int, now: float) -> list[Span]:
-        """Whole lines, after `line` others of their file. Raises Refused."""
-        events = self.parsers.feed(source, data, line)
+        """Whole lines, after `line` others of their file. Raises Refused and Excluded."""
+        events = self._checked(self.parsers.feed(source, data, line))
         for event in events:
             if event.agent:
                 self._follow_agent(event, source.header.id, now)
@@ -114,16 +122,20 @@ class Engine:
         """For a driver that has read all the session's files to their ends."""
         assembler = self._assembler
         if checkpoint == "caught up":
-            spans = assembler.feed(self.parsers.catch_up()) + assembler.catch_up()
+            spans = assembler.feed(self._checked(self.parsers.catch_up())) + assembler.catch_up()
         else:
             end = [ev.SessionEnded(reason=reason)] if checkpoint == "ended" else []
-            spans = assembler.feed([*self.parsers.finish(), *end])
+            spans = assembler.feed([*self._checked(self.parsers.finish()), *end])
             timed_out = not self.has_ended
             spans += assembler.finish(timed_out=timed_out, keep_calls=timed_out and checkpoint == "paused")
             self._has_read_since_closing = False
         self._is_caught_up = True
         self._awaited.clear()
         return self._noted(spans)
+
+    def _checked(self, events: list[ev.Event]) -> list[ev.Event]:
+        self._visits.check(events, self._rules)
+        return events
 
     def _noted(self, spans: list[Span]) -> list[Span]:
         self.latest, closed = max(self.latest, self._assembler.clock), self._assembler.closed_roots

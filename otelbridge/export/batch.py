@@ -25,10 +25,10 @@ class Batch(NamedTuple):
 def halve(batch: Batch) -> tuple[Batch, Batch]:
     """Split a batch of two or more items. Each keeps its order, resource and scope."""
     middle = batch.items // 2
-    return _slice(batch, 0, middle), _slice(batch, middle, batch.items)
+    return part_of(batch, 0, middle), part_of(batch, middle, batch.items)
 
 
-def _slice(batch: Batch, start: int, stop: int) -> Batch:
+def part_of(batch: Batch, start: int, stop: int) -> Batch:
     request = request_class(batch.signal).FromString(batch.payload)
     _keep(request, _LEVELS[batch.signal], start, stop)
     return Batch(request.SerializeToString(), stop - start, batch.signal, batch.offset + start)

@@ -1,10 +1,11 @@
 """Opening an exporter. Retry, halving and partial success live here, once, above the transports."""
 
-import random
 import re
 import time
+from itertools import count
 from typing import NamedTuple
 
+from otelbridge.export.backoff import backoff
 from otelbridge.export.base import DeliveryError, Exporter, Fault, Receipt
 from otelbridge.export.batch import Batch, halve
 from otelbridge.export.files import open_file
@@ -112,19 +113,17 @@ class _NetworkExporter(Exporter):
         return receipt
 
     def _send_whole(self, batch: Batch) -> Receipt:
-        started = time.monotonic()
-        pause = self._retry.first_pause
+        started, failures = time.monotonic(), count()
         while True:
             try:
                 rejected, message = self._transport.export(batch.payload)
             except Failure as failure:
                 self._answered |= failure.answered
                 budget = self._retry.seconds if self._answered else self._retry.unanswered_seconds
-                wait = (failure.retry_after or 0.0) + pause * random.uniform(0.5, 1.0)
+                wait = backoff(next(failures), self._retry.first_pause, _LONGEST_PAUSE, failure.retry_after)
                 if failure.fault is not Fault.RETRYABLE or time.monotonic() - started + wait >= budget:
                     raise
                 time.sleep(wait)
-                pause = min(pause * 2, _LONGEST_PAUSE)
             else:
                 self._answered = True
                 rejected = min(max(rejected, 0), batch.items)

@@ -14,15 +14,15 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from hashlib import blake2b
-from itertools import groupby, islice
+from itertools import groupby, islice, starmap
 from pathlib import Path
 from types import MappingProxyType
-from typing import NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 import msgspec
 
 from otelbridge.export.base import Receipt
-from otelbridge.export.batch import MAX_BATCH_BYTES, Batch
+from otelbridge.export.batch import MAX_BATCH_BYTES, Batch, part_of
 from otelbridge.export.cumulative import Total, accumulate
 from otelbridge.export.encoding import Batcher, encode_span
 from otelbridge.export.logs import log_records
@@ -32,7 +32,7 @@ from otelbridge.export.points import point_batches
 from otelbridge.export.signals import SIGNALS, Signal, Temporality, amount
 from otelbridge.export.timeline import Timeline
 from otelbridge.spans.span import Span, Value
-from otelbridge.storage.database import Database, StorageFull
+from otelbridge.storage.database import Database, MemoryCopy, StorageFull
 from otelbridge.words import encodable
 
 DEFAULT_MAX_BYTES = 256 * 1024 * 1024
@@ -45,7 +45,31 @@ _NO_CURSORS: Cursors = MappingProxyType({})
 _SET_ASIDE_SHARE = 4  # refused batches may fill a quarter, so that they never block the rest
 _MOST_JOINED = 500
 _ID_BYTES = 8
+_ENTRY = "id, spans, signal, refusals, checksum, payload"
 _TOTALS = "totals/1/"  # the cursors of cumulative series
+_BY_COMMAND = "command "
+
+
+class Route(NamedTuple):
+    """Whose batches a process may send, where several tenants share one address.
+
+    A token does not show whether it is another's or a renewed one. So a hook's batches go only with that
+    hook's credentials, and those of a command that a person ran go with the next such command's.
+    """
+
+    credentials: Callable[[Signal], str] = lambda signal: ""  # a digest
+    is_hook: bool = False
+
+    def name(self, signal: Signal) -> str:
+        return ("" if self.is_hook else _BY_COMMAND) + self.credentials(signal)
+
+    def condition(self, signal: Signal) -> str:
+        own = self.credentials(signal)
+        commands = f"'{_BY_COMMAND}{own if self.is_hook else '*'}'"
+        return f"signal = '{signal}' AND (route IN ('', '{own}') OR route GLOB {commands})"
+
+
+_ANY_COMMAND = Route()
 
 
 class Settled(NamedTuple):
@@ -98,12 +122,18 @@ class Outbox:
         folder: Path,
         max_bytes: int = DEFAULT_MAX_BYTES,
         report: Callable[[str], None] = lambda message: None,
+        *,
+        route: Route = _ANY_COMMAND,
+        state_dir: Path | None = None,
+        read_only: bool = False,
     ) -> None:
-        self.folder = folder
+        """`state_dir` has the metrics' timeline. With `read_only`, not even an old file is changed."""
+        self.folder, self._route = folder, route
         self.max_bytes = max_bytes
         self.filled = {signal: threading.Event() for signal in SIGNALS}  # they wake this process's sender
-        self.timeline = Timeline(folder, report)
-        self._store = Database(folder / FILE_NAME, SCHEMA, report)
+        self.timeline = Timeline(state_dir or folder, report)
+        path = folder / FILE_NAME
+        self._store = MemoryCopy(path, SCHEMA) if read_only else Database(path, SCHEMA, report)
 
     @property
     def generation(self) -> int:
@@ -122,13 +152,13 @@ class Outbox:
 
     # Filling
 
-    def add(self, batches: Iterable[Batch], cursors: Cursors = _NO_CURSORS) -> None:
+    def add(self, batches: Iterable[Batch], cursors: Cursors = _NO_CURSORS, stream: str = "") -> None:
         """On return, both are on disk. Raises `StorageFull` once the limit has been passed."""
         with self._store.transaction() as db:
             if batches := list(batches):
                 self._check_room(db)
             for batch in batches:
-                _insert(db, batch)
+                self._insert(db, batch, [(stream, b"")] if stream else [])
             _set(db, cursors)
         self.wake(batch.signal for batch in batches)
 
@@ -152,7 +182,7 @@ class Outbox:
                     for batch, ids in self._batches(settled, signal, is_fresh):
                         if not queued:
                             self._check_room(db)
-                        _insert(db, batch, [(encodable(settled.stream), ids)])
+                        self._insert(db, batch, [(encodable(settled.stream), ids)])
                         queued[signal] += batch.items
                 _set(db, settled.cursors)
         self.wake(queued)
@@ -210,6 +240,16 @@ class Outbox:
             db.executemany("DELETE FROM queued WHERE stream = ?", [(_key(stream, it),) for it in SIGNALS])
             _set(db, cursors)
 
+    def _insert(self, db: sqlite3.Connection, batch: Batch, contents: _Contents) -> int:
+        payload, route = batch.payload, self._route.name(batch.signal)
+        values = batch.items, len(payload), zlib.crc32(payload), time.time(), payload, batch.signal, route
+        columns = "spans, size, checksum, queued_at, payload, signal, route"
+        id = (
+            db.execute(f"INSERT INTO batches ({columns}) VALUES (?, ?, ?, ?, ?, ?, ?)", values).lastrowid or 0
+        )
+        db.executemany("INSERT INTO contents VALUES (?, ?, ?)", [(id, *row) for row in contents if row[0]])
+        return id
+
     def _check_room(self, db: sqlite3.Connection) -> None:
         if _bytes(db) >= self.max_bytes:
             raise StorageFull(f"the outbox in {self.folder} is full ({self.max_bytes / 2**20:,.0f} MiB)")
@@ -220,9 +260,16 @@ class Outbox:
         return bool(self._store.rows("SELECT 1 FROM batches WHERE signal = ? LIMIT 1", (signal,)))
 
     def waiting(self) -> Counter[Signal]:
-        query = "SELECT signal, sum(spans) FROM batches WHERE not_before IS NOT NULL GROUP BY 1"
-        with self._store.transaction(writes=False) as db:
-            return Counter(dict(db.execute(query)))
+        """What this process may send."""
+        waiting = Counter[Signal]()
+        for signal in filter(self.has_batches, SIGNALS):
+            due = f"{self._route.condition(signal)} AND not_before IS NOT NULL"
+            waiting[signal] = int(self._store.rows(f"SELECT total(spans) FROM batches WHERE {due}")[0][0])
+        return +waiting
+
+    def streams(self) -> set[str]:
+        """Those that have items here."""
+        return {stream for (stream,) in self._store.rows("SELECT DISTINCT stream FROM contents")}
 
     def backlog(self, signal: Signal = "traces") -> Backlog:
         """Its `bytes` are those of the whole outbox."""
@@ -245,6 +292,66 @@ class Outbox:
             db.execute("UPDATE batches SET not_before = 0, refusals = 1 WHERE not_before IS NOT 0")
         self.wake()
         return items
+
+    # Changing where items go
+
+    def claim(self, stream: str) -> None:
+        """What waits of this stream now goes with our credentials."""
+        own = "SELECT batch FROM contents WHERE stream = ?1"
+        shared = f"SELECT batch FROM contents WHERE stream != ?1 AND batch IN ({own})"
+        query = f"SELECT id, signal, route FROM batches WHERE id IN ({own} EXCEPT {shared})"
+        rows = self._store.rows(query, (encodable(stream),))
+        if moved := [(name, id) for id, signal, route in rows if (name := self._route.name(signal)) != route]:
+            with self._store.transaction() as db:
+                db.executemany("UPDATE batches SET route = ?, not_before = 0 WHERE id = ?", moved)
+            self.wake()
+
+    def withdraw(self, stream: str) -> Counter[Signal]:
+        """Take out what waits of a stream, as if it had never been queued."""
+        withdrawn, stream = Counter[Signal](), encodable(stream)
+        query = f"SELECT {_ENTRY} FROM batches WHERE id IN (SELECT batch FROM contents WHERE stream = ?)"
+        with self._store.transaction() as db:
+            db.execute("PRAGMA secure_delete = ON")
+            for entry in filter(None, map(_entry, db.execute(query, (stream,)).fetchall())):
+                items = _items(db, entry)
+                self._take_out(db, entry, [it for it in items if it[0] == stream])
+                kept = self._put_in(db, entry.batch, items, lambda its, id: its not in (stream, ""))
+                withdrawn[entry.batch.signal] += entry.batch.items - kept
+        return withdrawn
+
+    def take_over(self, other: Outbox) -> Counter[Signal]:
+        """Move here what waits there, but for the items that this one has had."""
+        taken = Counter[Signal]()
+        for (id,) in other._store.rows("SELECT id FROM batches ORDER BY id"):
+            with other._store.transaction() as source, self._store.transaction() as db:
+                row = source.execute(f"SELECT {_ENTRY} FROM batches WHERE id = ?", (id,)).fetchone()
+                if entry := row and _entry(row):
+                    items, signal = _items(source, entry), entry.batch.signal
+
+                    def is_fresh(stream: str, id: bytes, signal: Signal = signal) -> bool:
+                        return not id or _remember(db, _key(stream, signal), id)
+
+                    taken[signal] += self._put_in(db, entry.batch, items, is_fresh)
+                    self._take_out(source, entry, items)
+        return taken
+
+    def _take_out(self, db: sqlite3.Connection, entry: Entry, items: _Contents) -> None:
+        db.execute("DELETE FROM batches WHERE id = ?", (entry.id,))
+        rows = [(_key(stream, entry.batch.signal), id) for stream, id in items]
+        db.executemany("DELETE FROM queued WHERE stream = ? AND span_id = ?", rows)
+
+    def _put_in(
+        self, db: sqlite3.Connection, batch: Batch, items: _Contents, is_wanted: Callable[[str, bytes], bool]
+    ) -> int:
+        start = count = 0
+        for wanted, run in groupby(starmap(is_wanted, items)):
+            stop = start + len(list(run))
+            if wanted:
+                piece = part_of(batch, start, stop)
+                self._insert(db, piece, _share_of(piece, items))
+                count += piece.items
+            start = stop
+        return count
 
     # Making items again, which is the business of whoever queued them
 
@@ -269,18 +376,15 @@ class Outbox:
         entries: list[Entry] = []
         room, damaged = MAX_BATCH_BYTES, []
         with self._store.transaction(writes=False) as db:
-            columns = "id, spans, refusals, checksum, payload"
-            due = f"SELECT {columns} FROM batches WHERE signal = ? AND not_before <= ? ORDER BY id LIMIT ?"
-            for id, items, refusals, checksum, payload in db.execute(
-                due, (signal, time.time(), _MOST_JOINED)
-            ):
-                if not isinstance(payload, bytes) or zlib.crc32(payload) != checksum:
-                    damaged.append(Entry(id, Batch(b"", items, signal), refusals))
+            due = f"{self._route.condition(signal)} AND not_before <= ? ORDER BY id LIMIT ?"
+            for row in db.execute(f"SELECT {_ENTRY} FROM batches WHERE {due}", (time.time(), _MOST_JOINED)):
+                if (entry := _entry(row)) is None:
+                    damaged.append(Entry(row[0], Batch(b"", row[1], signal), 0))
                     continue
-                room -= len(payload)
-                if entries and (room < 0 or refusals or entries[0].refusals):
+                room -= len(entry.batch.payload)
+                if entries and (room < 0 or entry.refusals or entries[0].refusals):
                     break
-                entries.append(Entry(id, Batch(payload, items, signal), refusals))
+                entries.append(entry)
         for entry in damaged:
             self._drop_damaged(entry)
         return entries
@@ -288,14 +392,13 @@ class Outbox:
     def _drop_damaged(self, entry: Entry) -> None:
         signal = entry.batch.signal
         with self._store.transaction() as db:
-            if not (contents := _contents(db, entry)):  # nothing says where it came from
+            if not (contents := [it for it in _contents(db, entry) if it[1]]):  # it cannot be made again
                 self.refuse([entry], "damaged on disk", None)
                 return
-            db.execute("DELETE FROM batches WHERE id = ?", (entry.id,))
-            for stream, ids in contents:
-                db.execute("INSERT INTO damaged VALUES (?, ?, ?)", (stream, signal, ids))
-                rows = [(_key(stream, signal), id) for id in _split(ids)]
-                db.executemany("DELETE FROM queued WHERE stream = ? AND span_id = ?", rows)
+            self._take_out(db, entry, [(stream, id) for stream, ids in contents for id in _split(ids)])
+            db.executemany(
+                "INSERT INTO damaged VALUES (?, ?, ?)", [(it, signal, ids) for it, ids in contents]
+            )
 
     def remove(self, entries: Sequence[Entry], receipt: Receipt, rest: Sequence[Batch] = ()) -> None:
         """The receiver has dealt with these, but for `rest`. What it found too large is set aside."""
@@ -304,9 +407,9 @@ class Outbox:
             items = [it for entry in entries for it in _items(db, entry)] if rest or receipt.too_large else []
             db.executemany("DELETE FROM batches WHERE id = ?", [(entry.id,) for entry in entries])
             for batch in rest:
-                _insert(db, batch, _share_of(batch, items))
+                self._insert(db, batch, _share_of(batch, items))
             for batch in receipt.too_large:
-                entry = Entry(_insert(db, batch, _share_of(batch, items)), batch, 0)
+                entry = Entry(self._insert(db, batch, _share_of(batch, items)), batch, 0)
                 self.refuse([entry], "too large for the receiver", None)
             _count(db, "accepted", signal, receipt.accepted)
             _count(db, "lost", signal, receipt.rejected - len(receipt.too_large))
@@ -353,15 +456,11 @@ def _remember(db: sqlite3.Connection, key: bytes, id: bytes) -> bool:
     return bool(db.execute("INSERT OR IGNORE INTO queued VALUES (?, ?)", (key, id)).rowcount)
 
 
-def _insert(db: sqlite3.Connection, batch: Batch, contents: _Contents = ()) -> int:
-    payload = batch.payload
-    values = batch.items, len(payload), zlib.crc32(payload), time.time(), payload, batch.signal
-    insert = (
-        "INSERT INTO batches (spans, size, checksum, queued_at, payload, signal) VALUES (?, ?, ?, ?, ?, ?)"
-    )
-    id = db.execute(insert, values).lastrowid or 0
-    db.executemany("INSERT INTO contents VALUES (?, ?, ?)", [(id, *row) for row in contents if row[1]])
-    return id
+def _entry(row: Sequence[Any]) -> Entry | None:
+    """None if it is damaged."""
+    id, items, signal, refusals, checksum, payload = row
+    is_whole = isinstance(payload, bytes) and zlib.crc32(payload) == checksum
+    return Entry(id, Batch(payload, items, signal), refusals) if is_whole else None
 
 
 def _keep_newest(db: sqlite3.Connection, room: int, which: str) -> int:
@@ -384,11 +483,13 @@ def _contents(db: sqlite3.Connection, entry: Entry) -> _Contents:
 
 def _items(db: sqlite3.Connection, entry: Entry) -> list[tuple[str, bytes]]:
     """The stream and id of each, or blanks where the batch's contents are not all known."""
-    items = [(stream, id) for stream, ids in _contents(db, entry) for id in _split(ids)]
-    return items if len(items) == entry.batch.items else [("", b"")] * entry.batch.items
+    contents = _contents(db, entry)
+    items = [(stream, id) for stream, ids in contents for id in _split(ids)]
+    stream = contents[0][0] if len(contents) == 1 else ""
+    return items if len(items) == entry.batch.items else [(stream, b"")] * entry.batch.items
 
 
-def _share_of(piece: Batch, items: list[tuple[str, bytes]]) -> _Contents:
+def _share_of(piece: Batch, items: _Contents) -> _Contents:
     own = items[piece.offset : piece.offset + piece.items]
     return [(stream, b"".join(id for _, id in its)) for stream, its in groupby(own, lambda item: item[0])]
 

@@ -5,6 +5,7 @@ import sqlite3
 import zlib
 from collections import Counter
 
+from otelbridge.export.cursor_migration import migrate_cursors
 from otelbridge.export.signals import Signal, amounts
 from otelbridge.storage.database import Schema
 
@@ -36,22 +37,43 @@ CREATE TABLE damaged (stream TEXT NOT NULL, signal TEXT NOT NULL, ids BLOB NOT N
 ALTER TABLE batches ADD COLUMN signal TEXT NOT NULL DEFAULT 'traces';
 CREATE INDEX batches_by_signal ON batches (signal, id)
 """
+_VERSION_3 = """
+-- A digest of the credentials that a batch has to be sent with. Any will do for an empty one.
+ALTER TABLE batches ADD COLUMN route TEXT NOT NULL DEFAULT '';
+DROP INDEX batches_by_signal;
+CREATE INDEX batches_by_signal ON batches (signal, id, route);
+CREATE INDEX contents_by_stream ON contents (stream)
+"""
+
+
+def _version_3(db: sqlite3.Connection) -> None:
+    for statement in _VERSION_3.split(";"):
+        db.execute(statement)
+    migrate_cursors(db)
 
 
 def _salvage(damaged: sqlite3.Connection, fresh: sqlite3.Connection) -> str:
     """Cursors stay behind: one that has lost its batch would lose spans for good."""
-    saved, columns = Counter[Signal](), "spans, size, checksum, queued_at, payload"
+    saved, columns = Counter[Signal](), "id, spans, size, checksum, queued_at, payload"
     with contextlib.suppress(sqlite3.Error, UnicodeDecodeError):
-        signal = "signal" if damaged.execute("PRAGMA user_version").fetchone()[0] > 1 else "'traces'"
-        for row in damaged.execute(f"SELECT {columns}, {signal} FROM batches"):
-            if isinstance(row[4], bytes) and zlib.crc32(row[4]) == row[2]:
-                fresh.execute(f"INSERT INTO batches ({columns}, signal) VALUES (?, ?, ?, ?, ?, ?)", row)
-                saved[row[5]] += row[0]
+        (version,) = damaged.execute("PRAGMA user_version").fetchone()
+        later = "signal" if version > 1 else "'traces'", "route" if version > 2 else "''"
+        insert = f"INSERT INTO batches ({columns}, signal, route) VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
+        for row in damaged.execute(f"SELECT {columns}, {', '.join(later)} FROM batches NOT INDEXED"):
+            if isinstance(row[5], bytes) and zlib.crc32(row[5]) == row[3]:
+                fresh.execute(insert, row)
+                saved[row[6]] += row[1]
+        for batch, stream, ids in damaged.execute("SELECT batch, stream, ids FROM contents"):
+            fresh.execute(
+                "INSERT INTO contents SELECT id, ?, ? FROM batches WHERE id = ?", (stream, ids, batch)
+            )
     return (
         f"A new one has the {amounts(saved)} that waited and could be read. Some may be sent a second time."
     )
 
 
 SCHEMA = Schema(
-    (_VERSION_1, _VERSION_2), "PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 4194304", _salvage
+    (_VERSION_1, _VERSION_2, _version_3),
+    "PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 4194304",
+    _salvage,
 )

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import contextlib
 import math
-import random
 import threading
 import time
 from collections import Counter
@@ -16,6 +15,7 @@ from collections.abc import Callable, Mapping
 from typing import Self
 
 from otelbridge.errors import OtelbridgeError
+from otelbridge.export.backoff import backoff
 from otelbridge.export.base import DeliveryError, Exporter, Fault
 from otelbridge.export.batch import Batch
 from otelbridge.export.encoding import join, resource_for
@@ -30,7 +30,7 @@ from otelbridge.storage.locks import LockFile
 _LOOK_SECONDS = 1.0  # how soon another process's batches are noticed
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 30.0
 _LONGEST_WAIT = 3600.0
-_MOST_REFUSALS = 40  # of a batch that the receiver fails on: about a day
+_MOST_REFUSALS = 48  # of a batch that the receiver fails on: about a day
 _STALLED_SECONDS = 60.0
 
 
@@ -39,7 +39,7 @@ class Sender:
 
     Each signal has a thread, so that one backend's trouble holds up no other. `report` is told of each new
     problem, and of the recovery, from that thread. Given a `resource`, it tells the metrics backend when
-    another signal has stalled.
+    another signal has stalled. While `is_paused`, nothing is sent.
     """
 
     def __init__(
@@ -48,20 +48,21 @@ class Sender:
         exporters: Exporter | Mapping[Signal, Exporter],
         report: Callable[[str], None],
         resource: Mapping[str, Value] | None = None,
+        is_paused: Callable[[], bool] = lambda: False,
     ) -> None:
         self._outbox, self._stopping = outbox, threading.Event()
         if isinstance(exporters, Exporter):
             exporters = {"traces": exporters}
-        self._lanes = {
-            signal: _Lane(outbox, signal, exporter, report, self._stopping)
+        self._senders = {
+            signal: _SignalSender(outbox, signal, exporter, report, self._stopping, is_paused)
             for signal, exporter in exporters.items()
         }
-        if "metrics" in self._lanes:
-            self._lanes["metrics"].resource = resource
+        if "metrics" in self._senders:
+            self._senders["metrics"].resource = resource
 
     def __enter__(self) -> Self:
-        for lane in self._lanes.values():
-            lane.thread.start()
+        for sender in self._senders.values():
+            sender.thread.start()
         return self
 
     def __exit__(self, *error: object) -> None:
@@ -69,31 +70,31 @@ class Sender:
 
     @property
     def accepted(self) -> Counter[Signal]:
-        return Counter({signal: lane.accepted for signal, lane in self._lanes.items()})
+        return Counter({signal: sender.accepted for signal, sender in self._senders.items()})
 
     @property
     def refused(self) -> Counter[Signal]:
-        return Counter({signal: lane.refused for signal, lane in self._lanes.items()})
+        return Counter({signal: sender.refused for signal, sender in self._senders.items()})
 
     @property
     def is_stuck(self) -> bool:
         """Whether the last attempt failed for every signal that waits."""
         waiting = self._outbox.waiting()
-        return all(lane.problem for signal, lane in self._lanes.items() if waiting[signal])
+        return all(sender.problem for signal, sender in self._senders.items() if waiting[signal])
 
     def stop(self, seconds: float = 2.0) -> None:
         """Give the requests that are under way this long. What is left stays in the outbox."""
         self._stopping.set()
         self._outbox.wake()
         deadline = time.monotonic() + seconds
-        for lane in self._lanes.values():
-            lane.thread.join(max(deadline - time.monotonic(), 0))
+        for sender in self._senders.values():
+            sender.thread.join(max(deadline - time.monotonic(), 0))
 
     def flush(self, patience: float, give_up: Callable[[], bool] = lambda: False) -> bool:
         """Wait until nothing waits, or until nothing has left for `patience` seconds (then False)."""
         self._outbox.wake()
         least, deadline = None, 0.0
-        while waiting := sum(items for it, items in self._outbox.waiting().items() if it in self._lanes):
+        while waiting := sum(items for it, items in self._outbox.waiting().items() if it in self._senders):
             if least is None or waiting < least:
                 least, deadline = waiting, time.monotonic() + patience
             if time.monotonic() >= deadline or give_up():
@@ -102,7 +103,7 @@ class Sender:
         return True
 
 
-class _Lane:
+class _SignalSender:
     """Sends one signal."""
 
     def __init__(
@@ -112,14 +113,15 @@ class _Lane:
         exporter: Exporter,
         report: Callable[[str], None],
         stopping: threading.Event,
+        is_paused: Callable[[], bool],
     ) -> None:
         self.accepted = self.refused = 0
         self.problem = ""
         self.resource: Mapping[str, Value] | None = None
         self.thread = threading.Thread(target=self._run, name=f"otelbridge {signal} sender", daemon=True)
         self._outbox, self._signal, self._exporter = outbox, signal, exporter
-        self._report, self._stopping = report, stopping
-        self._pause = _FIRST_PAUSE
+        self._report, self._stopping, self._is_paused = report, stopping, is_paused
+        self._failures = 0
         self._refusal = ""  # the last that was reported
         self._looked_for_stalls = -math.inf
         # Signals that share a file take turns at it.
@@ -147,7 +149,7 @@ class _Lane:
         if self.resource is None and not self._outbox.has_batches(self._signal):
             return None
         with LockFile(self._lock) as lock:
-            if not lock.take():
+            if not lock.take() or self._is_paused():
                 return _FIRST_PAUSE
             if self.resource is not None and time.monotonic() - self._looked_for_stalls >= _STALLED_SECONDS:
                 self._looked_for_stalls = time.monotonic()
@@ -156,7 +158,7 @@ class _Lane:
             return self._send(entries) if entries else None
 
     def _tell_of_stalls(self, given: Mapping[str, Value]) -> None:
-        """It goes past the outbox: it is news only now."""
+        """Sent directly, because a queued heartbeat would be stale."""
         now, points = time.time(), []
         for signal in self._outbox.waiting():
             backlog = self._outbox.backlog(signal)
@@ -197,17 +199,17 @@ class _Lane:
             self._report(f"{self._exporter} rejected {rejected}: {receipt.message}{kept}")
         if self.problem:
             self._report(f"sending to {self._exporter} again")
-        self.problem, self._pause = "", _FIRST_PAUSE
+        self.problem, self._failures = "", 0
         return 0.0
 
     def _not_taken(self, entries: list[Entry], error: DeliveryError) -> float:
         if error.fault is not Fault.REFUSED:
-            return self._failed(str(error)) + min(error.retry_after or 0.0, _LONGEST_WAIT)
+            return self._failed(str(error), error.retry_after)
         refusals = entries[0].refusals
         if len(entries) > 1:  # one of them may be to blame, so each is tried alone
             self._outbox.refuse(entries, str(error), 0.0)
         elif error.may_pass and refusals < _MOST_REFUSALS:
-            self._outbox.refuse(entries, str(error), min(_FIRST_PAUSE * 2**refusals, _LONGEST_WAIT))
+            self._outbox.refuse(entries, str(error), backoff(refusals, _FIRST_PAUSE, _LONGEST_WAIT))
         else:
             self._outbox.refuse(entries, str(error), None)
             self.refused += entries[0].batch.items
@@ -216,7 +218,7 @@ class _Lane:
             self._refusal = str(error)
         return min(self._failed(str(error)), _LOOK_SECONDS) if error.may_pass else 0.0
 
-    def _failed(self, problem: str) -> float:
+    def _failed(self, problem: str, retry_after: float | None = None) -> float:
         if problem != self.problem:
             self.problem = problem
             self._report(f"{problem} ({NAMES[self._signal].noun}s are kept, and tried again)")
@@ -226,5 +228,5 @@ class _Lane:
             if lost := self._outbox.make_room_for_others(self._signal):
                 self.refused += lost
                 self._report(f"the outbox is full, so the oldest {amount(lost, self._signal)} made way")
-        pause, self._pause = self._pause, min(self._pause * 2, _LONGEST_PAUSE)
-        return pause * random.uniform(0.5, 1.0)
+        self._failures += 1
+        return backoff(self._failures - 1, _FIRST_PAUSE, _LONGEST_PAUSE, retry_after)

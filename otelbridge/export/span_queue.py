@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from otelbridge.export.outbox import Outbox, Settled
 from otelbridge.storage.database import StorageError, StorageReplaced
+from otelbridge.words import encodable
 
 _MOST_SPANS = 500
 
@@ -39,6 +40,11 @@ class SpanQueue:
                 raise
             except StorageError as error:
                 self._wait(error)
+
+    def withdraw(self, stream: str) -> bool:
+        """Nothing of it that still waits may be sent. Whether the outbox had any."""
+        self._waiting = [settled for settled in self._waiting if settled.stream != stream]
+        return encodable(stream) in self.outbox.streams() and bool(self.outbox.withdraw(stream))
 
     def clear(self) -> None:
         self._waiting, self._spans = [], 0

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import os
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 from otelbridge.engine.parsing import read_alone
-from otelbridge.engine.projects import Projects, first_folder
+from otelbridge.engine.projects import Projects, Visits, first_folder
 from otelbridge.engine.transcript import Session
 from otelbridge.inputs.homes import agent_folders
 from otelbridge.inputs.sessions import Finder
@@ -17,13 +17,15 @@ _CHUNKS_SEARCHED = 8
 
 
 def is_allowed(session: Session, projects: Projects) -> bool:
-    """By where the session and each of its sub-agents began, also those that were not asked for."""
+    """By all of its transcripts, also those that were not asked for. An exclusion has them read whole."""
     if not projects.has_rules:
         return True
     whole = _whole(session)
-    if any(projects.excludes(it.header.cwd) for it in (*session.transcripts, *whole.transcripts)):
-        return False
-    return projects.allows_folder(folder_of(whole))
+    transcripts = {it.identity: it for it in (*whole.transcripts, *session.transcripts)}.values()
+    events = (event for it in transcripts for event in read_alone(source_of(it), chunks_of(it)))
+    return projects.allows(
+        folder_of(whole), chain((it.header.cwd for it in transcripts), Visits().new_paths(events))
+    )
 
 
 def folder_of(session: Session) -> str:

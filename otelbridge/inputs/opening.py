@@ -45,14 +45,6 @@ def stamp_of(path: str) -> Stamp:
     return (status.st_mtime_ns, status.st_size, status.st_ino % 2**63) if S_ISREG(status.st_mode) else ()
 
 
-def keep_chunks_in_heap() -> None:
-    """Spares the page faults of taking memory from the system anew for each file's chunks.
-
-    glibc keeps freed memory up to twice the largest block that it has seen freed. This one is never touched.
-    """
-    bytes(4 * LONG_CHUNK_BYTES)
-
-
 def read_chunks(path: Path, size: int = CHUNK_BYTES) -> Generator[bytes, None, None]:
     """Raises Unreadable, or CutShort after the last good chunk."""
     try:

@@ -13,7 +13,6 @@ from typing import TYPE_CHECKING, TypeVar
 
 from otelbridge.engine.transcript import Session
 from otelbridge.errors import OtelbridgeError
-from otelbridge.inputs.opening import keep_chunks_in_heap
 from otelbridge.spans.price_list import load_list_prices
 
 if TYPE_CHECKING:
@@ -33,7 +32,6 @@ def spread(work: Work[T], sessions: Sequence[Session], jobs: int | None = None) 
 
     Workers are forked on entry, so enter before starting a thread or opening a gRPC channel.
     """
-    keep_chunks_in_heap()
     tasks = _tasks(sessions)
     shared = [task for task in tasks if task[0].size < _STREAMED_BYTES]
     repaid = sum(session.size for task in shared for session in task) // _BYTES_PER_WORKER

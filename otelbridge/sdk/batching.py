@@ -15,6 +15,7 @@ from opentelemetry.sdk.trace import ReadableSpan
 
 from otelbridge.config import Settings
 from otelbridge.errors import OtelbridgeError
+from otelbridge.export.backoff import backoff
 from otelbridge.export.base import DeliveryError, Fault
 from otelbridge.export.batch import MAX_BATCH_BYTES, Batch
 from otelbridge.sdk.diagnostics import report, warn
@@ -116,7 +117,7 @@ class SpanQueue:
 
     def _send(self, batch: Batch) -> None:
         """An outage is waited out, while the queue takes what comes."""
-        pending, pause = deque([batch]), 1.0
+        pending, failures = deque([batch]), 0
         while pending and not self._is_closed:
             piece = pending.popleft()
             try:
@@ -126,8 +127,8 @@ class SpanQueue:
                 receipt, unsent = error.receipt, error.unsent or (piece,)
                 if error.fault is Fault.RETRYABLE:
                     pending.extendleft(reversed(unsent))
-                    time.sleep(max(pause, error.retry_after or 0))
-                    pause = min(2 * pause, _LONGEST_PAUSE)
+                    time.sleep(backoff(failures, 1.0, _LONGEST_PAUSE, error.retry_after))
+                    failures += 1
                 else:
                     self._lose(sum(part.items for part in unsent), "the backend refused them")
             except OtelbridgeError as error:

@@ -36,8 +36,9 @@ class Damaged(sqlite3.DatabaseError):
 
 
 class Schema(NamedTuple):
-    # SQL scripts. The first makes version 1, and each later one the next. A released one never changes.
-    migrations: Sequence[str]
+    # The first makes version 1, and each later one the next. A released one never changes. Each is a SQL
+    # script, or a function that runs within one transaction.
+    migrations: Sequence[str | Callable[[sqlite3.Connection], None]]
     pragmas: str  # for every connection
     # Copies what it can from a damaged file to the new one, and says what that means for the user.
     salvage: Callable[[sqlite3.Connection, sqlite3.Connection], str]
@@ -127,17 +128,9 @@ class Database:
                 raise StorageFull(f"cannot write {self.path}: {cause}") from None
             raise StorageError(f"cannot use {self.path}: {error}") from None
 
-    @contextlib.contextmanager
-    def _alone(self) -> Iterator[None]:
+    def _alone(self) -> contextlib.AbstractContextManager[None]:
         """One process at a time creates, migrates or replaces the file."""
-        self.path.parent.mkdir(0o700, parents=True, exist_ok=True)
-        with LockFile(self.path.with_suffix(".lock")) as lock:
-            deadline = time.monotonic() + _BUSY_SECONDS
-            while not lock.take():
-                if time.monotonic() > deadline:
-                    raise StorageError(f"cannot use {self.path}: another process keeps it locked")
-                time.sleep(0.01)
-            yield
+        return exclusively(self.path.with_suffix(".lock"))
 
     def _open(self) -> sqlite3.Connection:
         return sqlite3.connect(
@@ -185,7 +178,9 @@ class Database:
 
 
 class MemoryCopy:
-    """Stands in for a `Database` that cannot be written. With no file, it starts empty."""
+    """Stands in for a `Database` that cannot or must not be written. With no file, it starts empty."""
+
+    generation = 0
 
     def __init__(self, path: Path | None, schema: Schema) -> None:
         self._connection = sqlite3.connect(":memory:", isolation_level=None)
@@ -204,11 +199,33 @@ class MemoryCopy:
         except (sqlite3.Error, OSError, UnicodeDecodeError) as error:
             raise StorageError(str(error)) from None
 
+    def rows(self, query: str, values: Sequence[object] = ()) -> list[Any]:
+        with self.transaction() as db:
+            return db.execute(query, values).fetchall()
+
     def give_back_space(self) -> None:
         pass
 
     def close(self) -> None:
         self._connection.close()
+
+
+@contextlib.contextmanager
+def exclusively(lock_path: Path) -> Iterator[None]:
+    """Waits for its turn among processes. Any `OSError` meanwhile becomes a `StorageError`."""
+    try:
+        lock_path.parent.mkdir(0o700, parents=True, exist_ok=True)
+        with LockFile(lock_path) as lock:
+            deadline = time.monotonic() + _BUSY_SECONDS
+            while not lock.take():
+                if time.monotonic() > deadline:
+                    raise StorageError(
+                        f"cannot use {lock_path.parent}: another process holds {lock_path.name}"
+                    )
+                time.sleep(0.01)
+            yield
+    except OSError as error:
+        raise StorageError(f"cannot use {error.filename or lock_path.parent}: {error.strerror}") from None
 
 
 def read_only_uri(path: Path, *, has_writers: bool = True) -> str:
@@ -228,8 +245,12 @@ def _migrate(connection: sqlite3.Connection, schema: Schema, path: Path) -> None
         raise StorageError(f"{path} was written by a newer otelbridge; upgrade this one")
     if not version:
         connection.executescript(f"PRAGMA auto_vacuum = {schema.auto_vacuum}; PRAGMA journal_mode = WAL;")
-    for number, script in enumerate(schema.migrations[version:], version + 1):
-        connection.executescript(f"BEGIN IMMEDIATE; {script}; PRAGMA user_version = {number}; COMMIT;")
+    for number, migration in enumerate(schema.migrations[version:], version + 1):
+        with connection:
+            connection.executescript(f"BEGIN IMMEDIATE; {migration if isinstance(migration, str) else ''};")
+            if callable(migration):
+                migration(connection)
+            connection.execute(f"PRAGMA user_version = {number}")
     connection.executescript(schema.pragmas)
 
 

@@ -1,8 +1,6 @@
 """The four ways in, behind one face. Each reads whatever is in `folder` when told that it has changed."""
 
-import json
 from contextlib import closing, contextmanager
-from functools import partial
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
@@ -10,7 +8,7 @@ from otelbridge.config import Settings
 from otelbridge.export.batch import Batch
 from otelbridge.inputs.allowed import is_allowed
 from otelbridge.inputs.sessions import Finder
-from otelbridge.live.hooks.entry import _leave_note, _settings
+from otelbridge.live.hooks.entry import announce, settings_in
 from otelbridge.live.hooks.session_settings import for_follower
 from otelbridge.replay.batches import Replayer
 from tests.receivers import spans_of
@@ -86,11 +84,11 @@ class Hooks(Watch):
         live.settings_for = lambda own: for_follower(own, live.settings)
 
     def changed(self, deliver=True):
-        leave = partial(_leave_note, str(self.state), settings=_settings(["--config", str(self.config)]))
+        settings = settings_in(["--config", str(self.config)])
         for session in self.sessions:
             if self._sizes.get(session.key) != session.size:
                 self._sizes[session.key] = session.size
-                leave(json.dumps(str(session.transcripts[0].path)).encode(), b'"Stop"', b'""')
+                announce(str(self.state), str(session.transcripts[0].path), settings)
         super().changed(deliver)
 
 

@@ -273,6 +273,46 @@ def test_nothing_more_is_sent_of_a_session_that_has_become_excluded(way, cause):
 
 
 @every_driver
+@pytest.mark.parametrize(
+    ("tool", "arguments", "is_sent"),
+    [
+        ("Bash", {"command": "cd hr && ls"}, False),
+        ("Bash", {"command": "git -C hr log"}, False),
+        ("Bash", {"command": "cd shop; cat '../hr/pay list.csv'"}, False),
+        ("Bash", {"command": "python ~/hr/raise.py"}, False),
+        ("Read", {"file_path": "/home/dev/hr/pay.csv"}, False),
+        ("its folder changes", {}, False),
+        ("Bash", {"command": "grep hr shop/hr/a.py hr2/b.py"}, True),
+    ],
+)
+def test_a_session_that_begins_above_an_excluded_project_and_works_inside(way, tool, arguments, is_sent):
+    way.restart('exclude = ["/home/dev/hr"]')
+    main = turn(Transcript(cwd="/home/dev"), "one")
+    main.save(way.folder)
+    way.changed(deliver=False)
+    main.user("Go on")
+    main.cwd = main.cwd if arguments else "/home/dev/hr"
+    main.use("inside", tool, arguments)
+    turn(main, "two").save(way.folder)
+    way.changed(deliver=False)
+    assert len(way.finish()) == (12 if is_sent else 0)
+
+
+@live_drivers
+@pytest.mark.parametrize("is_deleted", [True, False])
+def test_a_rule_that_comes_while_spans_wait(way, is_deleted):
+    path = turn(Transcript(cwd="/home/dev/hr"), "one").save(way.folder)
+    inside = turn(Transcript(THIRD, cwd="/home/dev"), "hr/two").save(way.folder)
+    allowed = turn(Transcript(OTHER), "three").save(way.folder)
+    way.changed(deliver=False)
+    if is_deleted:
+        path.unlink()
+    way.restart('exclude = ["/home/dev/hr"]')
+    assert inside.exists()
+    check_whole(way.finish(), allowed)
+
+
+@every_driver
 def test_a_sub_agent_may_work_outside_the_included_projects(way):
     way.restart('include = ["/home/dev/shop"]')
     main = Transcript()

@@ -5,10 +5,10 @@ import time
 
 import pytest
 
-from otelbridge.live.hooks.announcements import read_notes
-from otelbridge.live.hooks.entry import _fields, _leave_note
+from otelbridge.live.hooks.announcements import read_announcements
+from otelbridge.live.hooks.entry import announce
 from tests.claude import Transcript
-from tests.receivers import Reply, receiver
+from tests.receivers import Reply
 from tests.support import run
 from tests.watch.support import (
     Watch,
@@ -116,8 +116,8 @@ def test_a_resumed_session_is_followed_though_its_hook_came_before_its_records(t
 def test_a_note_names_a_transcript_as_watch_does_even_through_a_link(tmp_path, main):
     path = main.save(projects(tmp_path))
     (tmp_path / "link").symlink_to(path.parent)
-    _leave_note(str(tmp_path), json.dumps(str(tmp_path / "link" / path.name)).encode(), b'"Stop"', b'""')
-    assert list(read_notes(tmp_path)) == [str(path.resolve())]
+    announce(str(tmp_path), str(tmp_path / "link" / path.name), b"")
+    assert list(read_announcements(tmp_path)) == [str(path.resolve())]
 
 
 def test_it_does_not_wait_for_a_backend_that_hangs(tmp_path, backend, main):
@@ -156,27 +156,10 @@ def test_it_is_silent_where_it_cannot_write(tmp_path):
     call_hook(tmp_path, tmp_path / "a.jsonl", "Stop", "--state-dir", __file__)
 
 
-@pytest.mark.parametrize(
-    "payload",
-    [
-        {"transcript_path": "/a/é \\b.jsonl", "prompt": '"transcript_path": "/etc/passwd"'},
-        {"transcript_path": '/a/"b".jsonl', "hook_event_name": "SessionEnd", "reason": "clear"},
-        {"tool_input": {"transcript_path": "/other"}, "transcript_path": "/a", "hook_event_name": "Stop"},
-        {"tool_input": {"transcript_path": "/other"}},
-        {"transcript_path": "/a", "reason": None, "prompt": "private"},
-    ],
-)
-@pytest.mark.skipif(sys.platform == "win32", reason="the paths are POSIX")
-def test_the_quick_reading_of_a_payload_agrees_with_json(payload):
-    expected = [payload.get(name) or "" for name in ("transcript_path", "hook_event_name", "reason")]
-    for text in json.dumps(payload), json.dumps(payload, indent=1, ensure_ascii=False):
-        assert list(map(json.loads, _fields(text.encode()))) == expected
-
-
 @pytest.mark.skipif(sys.platform == "win32", reason="there it needs subprocess")
 def test_it_imports_next_to_nothing(tmp_path, backend, main):
     program = """
-import os, sys
+import json, os, sys, zlib
 before = set(sys.modules)
 sys.argv = ["otelbridge", "hook"]
 from otelbridge.__main__ import main
@@ -231,23 +214,6 @@ def test_watch_shows_no_more_of_a_session_than_its_hook_allows(tmp_path, backend
         other_session(tmp_path, 2)
         wait_for(lambda: len(backend.spans) == 8)
     assert [f"project{number}" in sent_text(backend) for number in (1, 2)] == [False, True]
-
-
-def test_a_session_never_goes_to_another_hooks_destination(tmp_path, backend):
-    with receiver("http/protobuf") as private:
-        call_hook(tmp_path, first := other_session(tmp_path, 1))
-        wait_for(lambda: len(backend.spans) == 4)
-        flags = "--endpoint", private.endpoint.replace("//", "//user:hunter2@")
-        call_hook(tmp_path, second := other_session(tmp_path, 2), "Stop", *flags)
-        log = state_of(tmp_path) / "hook.log"
-        wait_for(lambda: log.exists() and "is left for a later follower" in log.read_text())
-        call_hook(tmp_path, first, "SessionEnd")
-        wait_for(lambda: not follower_of(tmp_path))
-        call_hook(tmp_path, second, "SessionEnd", *flags)
-        wait_for(lambda: of_kind(private.spans, "session") and not follower_of(tmp_path))
-        check_whole(private.spans, second)
-    check_whole(backend.spans, first)
-    assert not [it for it in state_of(tmp_path).rglob("*") if it.is_file() and b"hunter2" in it.read_bytes()]
 
 
 def test_once_takes_over_the_session_of_an_agent_that_was_killed(tmp_path, backend, main):

@@ -1,7 +1,7 @@
-"""What release 0.1.0 stored is carried on. It wrote the files in `0.1.0/` itself; never write them again.
+"""What releases stored is carried on. Each wrote the files in its folder itself; never write them again.
 
-Its `watch` and `serve` had read `sessions-then`, with the backend down: a session that was closed once and is
-now inside a sub-agent, and a fork of it. `sessions-now` has the same files later.
+Their `watch` and `serve` had read `sessions-then`, with the backend down: a session that was closed once and
+is now inside a sub-agent, and a fork of it. `sessions-now` has the same files later.
 """
 
 import json
@@ -52,7 +52,7 @@ def moved(value, folder):
     return [moved(item, folder) for item in value] if isinstance(value, list) else value
 
 
-def check_totals(spans):
+def check_totals(spans, closed=4):
     """The spans that the release had made keep its attributes, so only their ids can be compared."""
     at_rest = replayed(RELEASED / "sessions-now")
     kinds = "turn", "model", "tool", "agent"
@@ -61,14 +61,19 @@ def check_totals(spans):
     )
     assert {span.parent_span_id for span in spans} - {span.span_id for span in spans} == {b""}
     roots = [attributes(root) for root in of_kind(spans, "session")]
-    assert len(roots) == 4 and sum(root["otelbridge.total.tool_calls"] for root in roots) == 8
+    assert len(roots) == closed and sum(root["otelbridge.total.tool_calls"] for root in roots) == 8
     assert sum(attributes(span)["gen_ai.usage.output_tokens"] for span in of_kind(spans, "model")) == 750
 
 
+@pytest.fixture(params=["0.1.0", "a57e4b9"])
+def release(request):
+    return RELEASED.with_name(request.param)
+
+
 @pytest.fixture
-def watched(tmp_path):
+def watched(tmp_path, release):
     """The state folder as it was, but for the transcripts' paths."""
-    folder, state = tmp_path / "sessions", shutil.copytree(RELEASED / "watch", state_of(tmp_path))
+    folder, state = tmp_path / "sessions", shutil.copytree(release / "watch", state_of(tmp_path))
     beginnings = state / "watching.json"
     beginnings.write_text(json.dumps(moved(json.loads(beginnings.read_text()), folder)))
     with closing(sqlite3.connect(state / "outbox.db")) as db, db:
@@ -88,6 +93,33 @@ def test_watch_goes_on(tmp_path, watched):
     check_totals(backend.spans)
 
 
+@pytest.mark.parametrize("release", ["a57e4b9"], indirect=True)
+def test_metrics_and_logs_go_on(tmp_path, watched):
+    with receiver("http/protobuf") as backend:
+        configure(tmp_path, backend, 'signals = ["traces", "metrics", "logs"]')
+        assert run(tmp_path, "watch", watched, "--once").returncode == 0
+    costs = [point.value for point in backend.points if point.metric == "otelbridge.cost"]
+    assert sum(costs) == pytest.approx(
+        sum(attributes(it).get("otelbridge.cost.usd", 0) for it in backend.spans)
+    )
+    assert len(backend.logs) == len({it.SerializeToString() for it in backend.logs}) > 8
+
+
+@pytest.mark.parametrize("command", [["replay", "--sample"], ["doctor"]], ids=lambda it: it[0])
+def test_commands_that_keep_no_state_leave_an_old_outbox_as_it_is(tmp_path, watched, command):
+    before = (state_of(tmp_path) / "outbox.db").read_bytes()
+    with receiver("http/protobuf") as backend:
+        configure(tmp_path, backend)
+        said = run(tmp_path, *command).stdout
+    assert backend.requests and (command != ["doctor"] or "spans" in said)
+    assert (state_of(tmp_path) / "outbox.db").read_bytes() == before
+
+
+def test_a_file_does_not_get_what_waited_for_a_backend(tmp_path, watched):
+    run(tmp_path, "watch", watched, "--once", "--output", tmp_path / "spans.jsonl")
+    test_watch_goes_on(tmp_path, watched)
+
+
 def test_a_fork_whose_original_went_before_the_upgrade_repeats_nothing(tmp_path, watched):
     (watched / f"{SESSION}.jsonl").unlink()
     shutil.rmtree(watched / SESSION)
@@ -98,12 +130,12 @@ def test_a_fork_whose_original_went_before_the_upgrade_repeats_nothing(tmp_path,
     assert calls == ["call1", "call10", "call11", "call12", "call2", "grep"]
 
 
-def test_serve_goes_on(tmp_path):
+def test_serve_goes_on(tmp_path, release):
     now = RELEASED / "sessions-now"
-    with closing(Rig(shutil.copytree(RELEASED / "serve", tmp_path / "state"))) as rig:
+    with closing(Rig(shutil.copytree(release / "serve", tmp_path / "state"))) as rig:
         for path in shipped_files(now):
             rig.send(records_of(f"{THEN}/{path.relative_to(now).as_posix()}", path.read_bytes()))
-        check_totals(rig.finish())
+        check_totals(rig.finish(), 4 if release == RELEASED else 3)  # only 0.1.0 had closed the fork
 
 
 def test_the_inbox_stores_all_of_a_header_that_can_travel():

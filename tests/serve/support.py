@@ -96,11 +96,10 @@ class Rig:
         self.outbox = Outbox(self.folder, self.settings.outbox_bytes, report)
         self.inbox = Inbox(self.folder, self._limits.inbox_bytes, self.metrics.count, report)
         self.intake = Intake(self.inbox, options.redactor, self.metrics, report, lambda: self.now)
-        resource = dict(self.settings.resource)
         queue = SpanQueue(self.outbox, self._deliver)
-        context = ServeContext(self.inbox.files, queue, options, resource, False, self.metrics, report)
+        context = ServeContext(self.inbox.files, queue, self.settings, False, self.metrics, report)
         self.timeouts.resumed_at = self.now
-        self.pipeline = Pipeline(self.inbox, context, self.timeouts, self.settings.projects, self._limits)
+        self.pipeline = Pipeline(self.inbox, context, self.timeouts, self._limits)
 
     def close(self):
         self.outbox.close()
@@ -122,6 +121,8 @@ class Rig:
         self.pipeline.step(self.now)
         while self.now < end:
             self.now, step = min(self.now + step, end), step * 1.6
+            if deliver:
+                self._deliver()
             self.pipeline.step(self.now)
         if deliver:
             self._deliver()

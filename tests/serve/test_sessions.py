@@ -6,6 +6,7 @@ from random import Random
 
 import pytest
 
+from otelbridge.storage.database import StorageReplaced
 from tests.claude import SESSION, Transcript, usage
 from tests.serve.support import NUMBER, OFFSET, kind_of, records_of, records_under, values
 from tests.support import FIXTURES, SAMPLE
@@ -253,3 +254,22 @@ def test_a_moved_file_goes_on(rig, tmp_path):
     rig.send(records_of(path)[:4])
     rig.wait(5).send(records_of(shutil.copytree(path.parent, tmp_path / "new") / path.name)[4:])
     assert essence(rig.finish()) == essence(replayed(path))
+
+
+@pytest.mark.parametrize("restart", [True, False])
+def test_closed_sessions_that_wait_in_an_outbox_that_is_lost_are_made_again(rig, tmp_path, restart):
+    sent = Transcript("7c1d52be-93f4-4a07-8d1e-2b7a40c5e913")
+    sent.user("Go")
+    sent.say()
+    rig.send(records_of(path := sent.save(tmp_path)))
+    rig.finish()
+    rig.wait(5).send(records_under(SAMPLE))
+    assert not rig.wait(30 * 86_400, deliver=False).pipeline.open
+    rig.outbox.close()
+    (rig.folder / "outbox.db").write_bytes(b"damaged" * 999)
+    if restart:
+        rig.restart()
+    else:
+        with pytest.raises(StorageReplaced):
+            rig.outbox.waiting()
+    assert essence(rig.finish()) == essence(replayed(SAMPLE, path))

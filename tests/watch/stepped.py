@@ -59,8 +59,16 @@ class Stepped:
         if self.watcher is None:
             context = WatchContext(WatchState(SpanQueue(self.outbox, pytest.fail)), True, self.said.append)
             timeouts = Timeouts(10 * MINUTE, reorder=1)
-            plan = Plan(lambda: self.watched, timeouts, self.settings_for, self.projects, notified=False)
+            plan = Plan(
+                lambda: self.watched,
+                timeouts,
+                self.settings_for,
+                lambda own: True,
+                self.projects,
+                notified=False,
+            )
             self.watcher = Watcher(self.state, context, plan)
+            self.watcher.withdraw_excluded()
         self.watcher.step(0)
         fresh = []
         while deliver and (entries := self.outbox.next_request()):

@@ -95,20 +95,23 @@ def call_hook(home, transcript, event="Stop", *arguments, **variables):
     assert (done.returncode, done.stdout, done.stderr) == (0, b"", b"")
 
 
+def followers_of(home):
+    """The ids of the processes that hooks rely on."""
+    found = []
+    for path in state_of(home).glob("follower*.lock"):
+        with contextlib.suppress(FileNotFoundError, ValueError), LockFile(path) as lock:
+            found += [] if lock.take() else [int(path.with_suffix(".pid").read_text())]
+    return found
+
+
 def follower_of(home):
-    """The id of the process that hooks rely on, if one runs."""
-    with (
-        contextlib.suppress(FileNotFoundError, ValueError),
-        LockFile(state_of(home) / "follower.lock") as lock,
-    ):
-        return None if lock.take() else int((state_of(home) / "follower.pid").read_text())
-    return None
+    return next(iter(followers_of(home)), None)
 
 
 def stop_follower(home):
-    if process := follower_of(home):
+    for process in followers_of(home):
         os.kill(process, signal.SIGTERM)
-        wait_for(lambda: follower_of(home) != process, "the follower to end")
+        wait_for(lambda process=process: process not in followers_of(home), "the follower to end")
 
 
 def append(path, data):

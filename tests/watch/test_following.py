@@ -359,7 +359,7 @@ def test_a_new_sub_agent_opens_no_file_of_the_earlier_ones(live, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(Path, "open", lambda it, *args, **more: opened.add(it) or open_file(it, *args, **more))
         assert "tool" in live.step()
-    assert opened == {path}
+    assert {it for it in opened if it.is_relative_to(live.folder)} == {path}
     live.finish()
 
 

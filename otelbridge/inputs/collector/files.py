@@ -83,6 +83,7 @@ class File(Struct):
     size: int = 0  # of the lines that are kept
     last_chunk: int = 0
     pending: bool = False  # it may have spans still to give
+    delivered: bool = False  # and those that it gave have left the outbox
 
     # As it becomes known
     format: str = ""

@@ -3,24 +3,26 @@
 from __future__ import annotations
 
 import contextlib
-import re
+import json
+import os
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
 
 import msgspec
 
+from otelbridge.engine.timeouts import FORGET_AFTER
 from otelbridge.engine.traceparent import under
-from otelbridge.live.hooks.entry import NOTES
+from otelbridge.live.hooks.entry import ANNOUNCEMENTS, SESSION_SETTINGS, file_name
 from otelbridge.spans.tree import RootContext
 from otelbridge.storage.paths import canonical
 
-_ENDPOINT_SECRETS = re.compile(rb"(?i)(endpoint=(?:\w+://)?)(?:[^\0/]*@)?([^\0?]*)[^\0]*")  # login and query
-# How long to wait for a transcript to appear. Each later hook leaves a new note.
+# How long to wait for a transcript to appear. Each later hook announces it again.
 _WAIT_SECONDS, _WAIT_AFTER_END = 60.0, 2.0
 
 
-class Note(msgspec.Struct):
+class Announcement(msgspec.Struct):
     """The latest word on one transcript."""
 
     version: Literal[1]
@@ -41,7 +43,7 @@ class Note(msgspec.Struct):
     def own_settings(self) -> bytes:
         """The hook's flags and variables, for `session_settings`."""
         with contextlib.suppress(ValueError):
-            return _ENDPOINT_SECRETS.sub(rb"\1\2", bytes.fromhex(self.settings))
+            return bytes.fromhex(self.settings)
         return b""
 
     @property
@@ -55,32 +57,48 @@ class Note(msgspec.Struct):
                     Path(name).unlink()
 
 
-def read_notes(state_dir: Path) -> dict[str, Note]:
+def read_announcements(state_dir: Path) -> dict[str, Announcement]:
     """By the transcript's path."""
-    found = []
+    found: dict[str, Announcement] = {}
+    for latest in sorted(_read_all(state_dir / ANNOUNCEMENTS), key=lambda it: it.time):
+        if earlier := found.get(latest.path):
+            latest.files |= earlier.files
+            latest.traceparent = earlier.traceparent or latest.traceparent
+        found[latest.path] = latest
+    return found
+
+
+def last_announcement(state_dir: Path, path: str) -> Announcement | None:
+    """It outlasts the follower, so that a session keeps its hook's settings under any later process."""
     with contextlib.suppress(OSError):
-        for file in list((state_dir / NOTES).iterdir()):
+        found = _read(state_dir / SESSION_SETTINGS / f"{file_name(path)}.json")
+        return found if found and found.path == path else None
+    return None
+
+
+def remove_old(state_dir: Path, now: float) -> None:
+    for folder in ANNOUNCEMENTS, SESSION_SETTINGS:
+        for old in _read_all(state_dir / folder):
+            if now - old.time > FORGET_AFTER and not os.path.exists(old.path):  # noqa: PTH110 (never raises)
+                old.remove()
+
+
+def _read_all(folder: Path) -> Iterator[Announcement]:
+    with contextlib.suppress(OSError):
+        for file in list(folder.iterdir()):
             with contextlib.suppress(OSError):
-                if note := _read(file):
-                    found.append(note)
-    notes: dict[str, Note] = {}
-    for note in sorted(found, key=lambda note: note.time):
-        if earlier := notes.get(note.path):
-            note.files |= earlier.files
-            note.traceparent = earlier.traceparent or note.traceparent
-        notes[note.path] = note
-    return notes
+                if found := _read(file):
+                    yield found
 
 
-def _read(file: Path) -> Note | None:
+def _read(file: Path) -> Announcement | None:
     if file.suffix == ".json":
-        import json  # it takes the lone surrogates of a path that is not Unicode
-
         content = file.read_bytes()
         with contextlib.suppress(ValueError):
-            note = msgspec.convert(json.loads(content.decode(errors="surrogateescape")), Note)
-            note.path, note.files = canonical(note.path), {str(file): content}
-            return note
+            # Unlike msgspec, json takes the lone surrogates of a path that is not Unicode.
+            found = msgspec.convert(json.loads(content.decode(errors="surrogateescape")), Announcement)
+            found.path, found.files = canonical(found.path), {str(file): content}
+            return found
     if file.suffix == ".json" or time.time() - file.stat().st_mtime > _WAIT_SECONDS:
         file.unlink()  # damaged, or left half-written
     return None

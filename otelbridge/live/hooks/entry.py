@@ -1,34 +1,36 @@
-"""`otelbridge hook`: leave a note that names the transcript, and make sure that a follower is running.
+"""`otelbridge hook`: announce the transcript, and make sure that a follower is running.
 
-The agent waits for this, so it imports next to nothing, not even json or pathlib.
+The agent waits for this, so it imports next to nothing, not even pathlib.
 """
 
 # ruff: noqa: PTH100, PTH103, PTH105, PTH111, PTH118
+import json
 import os
 import sys
 import time
+from zlib import crc32
 
 from otelbridge.storage.locks import LockFile
-from otelbridge.storage.paths import default_config_file, default_state_dir
+from otelbridge.storage.paths import canonical, default_config_file, default_state_dir
 
-FOLLOWER_LOCK, NOTES = "follower.lock", "notes"
+FOLLOWER_LOCK, ANNOUNCEMENTS, SESSION_SETTINGS = "follower.lock", "notes", "session-settings"
 
-_FIELDS = ("transcript_path", "hook_event_name", "reason")
-# What a hook says of its own session. Headers are not among it, so that they never reach the disk.
-_FILE_FLAGS = ("--config", "--prices")
-_FLAGS = (
-    *("--content", "--trace-per", "--signals"),
-    *("--endpoint", "--metrics-endpoint", "--logs-endpoint", "--protocol"),
-)
-_VARIABLES = (
-    *("OTELBRIDGE_CONTENT", "OTELBRIDGE_TRACE_PER", "OTELBRIDGE_SIGNALS", "OTELBRIDGE_SYSTEM_CONFIG"),
-    *("OTEL_RESOURCE_ATTRIBUTES", "OTEL_SERVICE_NAME", "OTEL_EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE"),
-    *("OTEL_SDK_DISABLED", "OTEL_TRACES_EXPORTER", "OTEL_METRICS_EXPORTER", "OTEL_LOGS_EXPORTER"),
+# What a hook says of its own session. A follower can only send with the credentials that it was started
+# with, so those that say where a session goes also choose its follower.
+_ROUTE = (
+    *("--config", "--endpoint", "--metrics-endpoint", "--logs-endpoint", "--protocol", "--header"),
     *(
         f"OTEL_EXPORTER_OTLP_{signal}{name}"
         for signal in ("", "TRACES_", "METRICS_", "LOGS_")
-        for name in ("ENDPOINT", "PROTOCOL")
+        for name in ("ENDPOINT", "PROTOCOL", "HEADERS", "CLIENT_CERTIFICATE", "CLIENT_KEY")
     ),
+)
+_SETTINGS = (
+    *_ROUTE,
+    *("--prices", "--content", "--trace-per", "--signals"),
+    *("OTELBRIDGE_CONTENT", "OTELBRIDGE_TRACE_PER", "OTELBRIDGE_SIGNALS", "OTELBRIDGE_SYSTEM_CONFIG"),
+    *("OTEL_RESOURCE_ATTRIBUTES", "OTEL_SERVICE_NAME", "OTEL_EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE"),
+    *("OTEL_SDK_DISABLED", "OTEL_TRACES_EXPORTER", "OTEL_METRICS_EXPORTER", "OTEL_LOGS_EXPORTER"),
 )
 _MAX_PAYLOAD_BYTES = 64 * 1024 * 1024
 _PRIME = 2**61 - 1
@@ -38,13 +40,14 @@ def hook(arguments: list[str]) -> None:
     try:
         if os.isatty(0):
             return
-        path, event, reason = _fields(_payload())
-        if path != b'""':
-            state_dir = state_dir_in(arguments)
-            _leave_note(state_dir, path, event, reason, _settings(arguments))
+        payload = json.loads(sys.stdin.buffer.read(_MAX_PAYLOAD_BYTES))
+        if isinstance(path := payload["transcript_path"], str) and path:
+            state_dir, settings = state_dir_in(arguments), settings_in(arguments)
+            ended = payload.get("hook_event_name") == "SessionEnd"
+            announce(state_dir, path, settings, str(payload.get("reason") or "") if ended else None)
             if os.environ.get("OTEL_SDK_DISABLED", "").strip().lower() == "true":
-                return  # the note tells any `watch` so
-            with LockFile(os.path.join(state_dir, FOLLOWER_LOCK)) as lock:
+                return  # the announcement tells any `watch` so
+            with LockFile(os.path.join(state_dir, follower_lock(arguments))) as lock:
                 if not lock.take():
                     return
             _detach([sys.executable, "-P", "-m", "otelbridge.cli.follower", *arguments])
@@ -56,76 +59,78 @@ def state_dir_in(arguments: list[str]) -> str:
     return os.path.abspath(_flags(arguments).get("--state-dir") or default_state_dir())
 
 
-def _flags(arguments: list[str]) -> dict[str, str]:
-    """Each of the hook's flags takes a value."""
-    words = [part for word in arguments for part in (word.split("=", 1) if word[:2] == "--" else [word])]
-    return dict(zip(words[::2], words[1::2], strict=True))
+def follower_lock(arguments: list[str]) -> str:
+    settings = _settings(arguments)
+    route = ascii([(name, settings[name]) for name in _ROUTE if name in settings])
+    return FOLLOWER_LOCK if route == "[]" else f"follower-{_checksum(route)}.lock"
 
 
-def _settings(arguments: list[str]) -> bytes:
+def settings_in(arguments: list[str]) -> bytes:
     """As NAME=VALUE, joined by NUL."""
-    flags = {"--config": os.environ.get("OTELBRIDGE_CONFIG", ""), **_flags(arguments)}
-    settings = {name: os.path.abspath(flags[name]) for name in _FILE_FLAGS if flags.get(name)}
-    settings |= {name: flags[name] for name in _FLAGS if name in flags}
-    settings |= {name: os.environ[name] for name in _VARIABLES if name in os.environ}
-    settings["default config"] = default_config_file()
+    settings = _settings(arguments) | {"default config": default_config_file()}
     return os.fsencode("\0".join(f"{name}={value}" for name, value in settings.items()))
 
 
-def _payload() -> bytes:
-    payload = bytearray()
-    while len(payload) < _MAX_PAYLOAD_BYTES and (chunk := os.read(0, 1 << 16)):
-        payload += chunk
-    return bytes(payload)
-
-
-def _fields(payload: bytes) -> list[bytes]:
-    """`_FIELDS` as JSON strings. The rest, which has prompts and results in it, never reaches the disk."""
-    found = [_plain_field(payload, name) for name in _FIELDS]
-    if all(found) and (found[0].startswith(b'"/') or found[0][2:3] == b":"):
-        return found
-    import json
-
-    values = json.loads(payload)
-    path, *others = (value if isinstance(value := values.get(name), str) else "" for name in _FIELDS)
-    path = path and os.path.abspath(os.path.expanduser(path))
-    return [json.dumps(text).encode() for text in (path, *others)]
-
-
-def _plain_field(payload: bytes, name: str) -> bytes:
-    """Empty where only a real parser can tell. A quote inside a string is escaped, so a match is a key."""
-    _, key, rest = payload.partition(f'"{name}"'.encode())
-    if not key:
-        return b'""'
-    between, _, rest = rest.partition(b'"')
-    value, quote, rest = rest.partition(b'"')
-    is_plain = quote and between.strip() == b":" and not value.endswith(b"\\") and key not in rest
-    is_top_level = payload.count(b"{", 0, payload.index(key)) == 1 or name != _FIELDS[0]
-    return b'"' + value + b'"' if is_plain and is_top_level and len(value) < 8192 else b""
-
-
-def _leave_note(state_dir: str, path: bytes, event: bytes, reason: bytes, settings: bytes = b"") -> None:
-    """A session has at most two: its latest end, and its latest other event."""
-    folder, ended = os.path.join(state_dir, NOTES), event == b'"SessionEnd"'
-    os.makedirs(state_dir, 0o700, exist_ok=True)
-    os.makedirs(folder, 0o700, exist_ok=True)
-    traceparent = os.environ.get("TRACEPARENT", "").strip().lower()[:200]
-    form = b'{"version":1,"path":%b,"time":%a,"ended":%b,"reason":%b,"traceparent":"%b","settings":"%b"}'
-    note = form % (
-        path,
-        time.time(),
-        b"true" if ended else b"false",
-        reason if ended else b'""',
-        b"" if traceparent.strip("0123456789abcdef-") else traceparent.encode(),
-        settings.hex().encode(),  # which needs no escapes
+def masked(name: str, value: str) -> str:
+    """A setting with a checksum in place of any credential, so that none reaches the disk."""
+    if name.lower().endswith(("header", "headers")):
+        return value.strip() and f"authorization={_checksum(value)}"
+    if not name.lower().endswith("endpoint"):
+        return value
+    address, _, query = value.partition("?")
+    scheme, separator, rest = address.rpartition("://")
+    login, _, rest = rest.rpartition("@")
+    return (
+        f"{scheme}{separator}{login and f'{_checksum(login)}@'}{rest}{query and f'?key={_checksum(query)}'}"
     )
+
+
+def file_name(path: str) -> str:
+    """For what is stored about a transcript."""
+    return f"{int.from_bytes(os.fsencode(path)) % _PRIME:x}"
+
+
+def announce(state_dir: str, path: str, settings: bytes, end_reason: str | None = None) -> None:
+    """A session has at most two announcements: its latest end, and its latest other event."""
+    path, ended = canonical(os.path.expanduser(path)), end_reason is not None
+    announcement = {
+        "version": 1,
+        "path": path,
+        "time": time.time(),
+        "ended": ended,
+        "reason": (end_reason or "")[:200],
+        "traceparent": os.environ.get("TRACEPARENT", "").strip().lower()[:200],
+        "settings": settings.hex(),
+    }
+    os.makedirs(state_dir, 0o700, exist_ok=True)
+    # The second goes once a follower has read it. The first stays, for whoever else comes upon the session.
+    _write(os.path.join(state_dir, SESSION_SETTINGS), file_name(path), announcement)
+    _write(os.path.join(state_dir, ANNOUNCEMENTS), f"{file_name(path)}-{ended:d}", announcement)
+
+
+def _flags(arguments: list[str]) -> dict[str, str]:
+    """Each of the hook's flags takes a value."""
+    words = [part for word in arguments for part in (word.split("=", 1) if word[:2] == "--" else [word])]
+    pairs = list(zip(words[::2], words[1::2], strict=True))
+    return dict(pairs) | {"--header": "\n".join(value for name, value in pairs if name == "--header")}
+
+
+def _settings(arguments: list[str]) -> dict[str, str]:
+    given = {**os.environ, "--config": os.environ.get("OTELBRIDGE_CONFIG", ""), **_flags(arguments)}
+    given |= {name: os.path.abspath(given[name]) for name in ("--config", "--prices") if given.get(name)}
+    return {name: masked(name, given[name]) for name in _SETTINGS if given.get(name)}
+
+
+def _checksum(text: str) -> str:
+    return f"{crc32(os.fsencode(text)):08x}"
+
+
+def _write(folder: str, name: str, value: object) -> None:
+    os.makedirs(folder, 0o700, exist_ok=True)
     draft = os.path.join(folder, f"{os.getpid()}.part")
-    descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
-    try:
-        os.write(descriptor, note)
-    finally:
-        os.close(descriptor)
-    os.replace(draft, os.path.join(folder, f"{int.from_bytes(path) % _PRIME:x}-{ended:d}.json"))
+    with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as file:
+        file.write(json.dumps(value))
+    os.replace(draft, os.path.join(folder, f"{name}.json"))
 
 
 def _detach(command: list[str]) -> None:

@@ -12,12 +12,12 @@ from otelbridge.inputs.homes import agent_folders
 from otelbridge.inputs.opening import stamp_of
 from otelbridge.inputs.walking import walk
 from otelbridge.live.hooks.agents import AGENTS, installed
-from otelbridge.live.hooks.entry import NOTES
+from otelbridge.live.hooks.entry import ANNOUNCEMENTS
 
 
 def silent_hooks(state_dir: Path, project: Path) -> Iterator[tuple[str, bool]]:
     """If no hook has ever run: each agent that has ours, and whether it has had a session since."""
-    if (state_dir / NOTES).exists():
+    if (state_dir / ANNOUNCEMENTS).exists():
         return
     folders = agent_folders(os.environ, Path.home())
     for name, agent in AGENTS.items():

@@ -10,16 +10,16 @@ from pathlib import Path
 from otelbridge.storage.locks import LockFile
 from otelbridge.words import printable
 
-LOG, FAILURE, PID = "hook.log", "hook.failure", "follower.pid"
+LOG, FAILURE = "hook.log", "hook.failure"
 
 _LOG_BYTES = 1_000_000
 
 
-def announce(presence: LockFile, state_dir: Path) -> bool:
+def take_charge(presence: LockFile, lock_path: Path) -> bool:
     """Become that process, if there is none."""
     if not presence.take():
         return False
-    write_privately(state_dir / PID, str(os.getpid()))
+    write_privately(lock_path.with_suffix(".pid"), str(os.getpid()))
     return True
 
 

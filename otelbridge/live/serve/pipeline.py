@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from otelbridge.engine.projects import Projects
+from otelbridge.engine.projects import Excluded
 from otelbridge.engine.timeouts import Activity, Checkpoint, Timeouts
 from otelbridge.errors import OtelbridgeError
 from otelbridge.inputs.collector.files import File
@@ -15,6 +15,7 @@ from otelbridge.live.serve.assignment import Assigner
 from otelbridge.live.serve.project_rules import ProjectRules
 from otelbridge.live.serve.retention import Retention
 from otelbridge.live.serve.session import ServeContext, Session
+from otelbridge.live.session import stored_row, was_allowed
 
 _TIDY_EVERY = 60.0
 _CROWDED = 0.9  # of the inbox's limit
@@ -28,22 +29,36 @@ class Limits(NamedTuple):
 
 
 class Pipeline:
-    def __init__(
-        self, inbox: Inbox, context: ServeContext, timeouts: Timeouts, projects: Projects, limits: Limits
-    ) -> None:
+    def __init__(self, inbox: Inbox, context: ServeContext, timeouts: Timeouts, limits: Limits) -> None:
+        """Make it before sending starts: it takes out of the outbox what a new rule excludes."""
         self.assigner = Assigner(inbox, timeouts, context.metrics, context.report)
         self.open: dict[str, Activity] = {}  # the sessions that have spans still to give
         self.in_memory: dict[str, Session] = {}  # the least recently used first
         self._inbox, self._files = inbox, inbox.files
         self._context, self._timeouts, self._limits = context, timeouts, limits
-        self._rules = ProjectRules(projects, inbox.files)
+        self._rules = ProjectRules(context.settings.projects, inbox.files)
         self._retention = Retention(inbox, context.queue.outbox)
         self._gapped: set[int] = set()
         self._closed: dict[str, dict[int, int]] = {}  # and how far their files were read
-        self._tidied = self._gaps_seen = 0.0
+        self._tidied = self._gaps_seen = self._deliveries_seen = 0.0
+        self._outbox = context.queue.outbox
+        self._generation = self._outbox.generation
+        closed = (file for file in self._files.where("size > 0 AND NOT pending") if not file.delivered)
+        self._undelivered = {file.session for file in closed if file.session}
+        projects = context.settings.projects.elsewhere()
+        for key in self._outbox.streams() if projects.has_rules else ():
+            with self._files_of(key) as files:
+                if not (
+                    was_allowed(self._outbox, key, projects)
+                    and self._rules.allow(key, files, by_records=True)
+                ):
+                    self._leave_out(key, files)
 
     def step(self, now: float) -> None:
         """Raises OtelbridgeError if the inbox or the outbox fails. Call `start_again` then."""
+        if self._generation != self._outbox.generation:
+            self.start_again()
+        self._note_deliveries(now)
         self._read_news(now)
         expected = set(self.assigner.expected.values())
         for key, activity in list(self.open.items()):
@@ -66,6 +81,7 @@ class Pipeline:
 
     def start_again(self) -> None:
         """Everything in memory can be made again from disk."""
+        self._generation = self._outbox.generation
         self.in_memory.clear()
         self._closed.clear()
         self._context.queue.clear()
@@ -92,6 +108,7 @@ class Pipeline:
     def _leave_out(self, key: str, files: list[File]) -> None:
         self.in_memory.pop(key, None)
         self.open.pop(key, None)
+        self._context.queue.withdraw(key)
         for file in files:
             if not file.ignored:
                 self.assigner.ignore(file, "its project is excluded")
@@ -133,7 +150,7 @@ class Pipeline:
                     damage.stream, files
                 ):
                     self.in_memory.pop(damage.stream, None)
-                    Session(damage.stream, files, self._context, now, remake=True)
+                    Session(damage.stream, files, self._context, now).read_on([], now)
                     queue.flush()
             lost = queue.outbox.close_damage(damage)
             self._context.report(damage.message(lost))
@@ -147,8 +164,25 @@ class Pipeline:
             for key, read_to in self._closed.items():
                 for file in self._files.of_session(key):
                     if file.pending and not file.held and file.last_chunk <= read_to.get(file.id, 0):
-                        self._files.update(file, pending=False)
+                        self._files.update(file, pending=False, delivered=False)
+        self._undelivered.update(self._closed)
         self._closed.clear()
+
+    def _note_deliveries(self, now: float) -> None:
+        """A closed session's spans leave the outbox when they are sent, or when its file is lost."""
+        if not self._undelivered or abs(now - self._deliveries_seen) < 1:
+            return
+        self._deliveries_seen, gone = now, self._undelivered - self._outbox.streams()
+        lost = {key for key in gone if not stored_row(self._outbox, key)}
+        with self._files.transaction():
+            for key in gone:
+                for file in self._files.of_session(key):
+                    if key not in lost:
+                        self._files.update(file, delivered=True)
+                    elif file.size:
+                        self._files.update(file, pending=True)
+                        self._inbox.mark_changed(file)
+        self._undelivered -= gone
 
     @contextmanager
     def _files_of(self, key: str) -> Iterator[list[File]]:
@@ -157,6 +191,8 @@ class Pipeline:
         files = self._files.of_session(key)
         try:
             yield files
+        except Excluded:
+            self._leave_out(key, files)
         except OtelbridgeError:
             raise
         except Exception as error:
@@ -171,7 +207,7 @@ class Pipeline:
 
     def _tidy(self, now: float) -> None:
         inbox, retention = self._inbox, self._retention
-        retention.remove_old(now, self._limits.keep)
+        retention.remove_old(now, self._limits.keep, spared=self._undelivered)
         if inbox.database.used_bytes() >= inbox.max_bytes * _CROWDED:
             retention.make_room()
         if not inbox.is_full:

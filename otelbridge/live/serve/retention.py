@@ -6,13 +6,13 @@ its files' names and positions and its span ids do, so that nothing is sent twic
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 from otelbridge.engine.timeouts import FORGET_AFTER
 from otelbridge.export.outbox import Outbox
 from otelbridge.inputs.collector.files import File
 from otelbridge.inputs.collector.inbox import Inbox
-from otelbridge.live.serve.session import records_of, roots_of, steps_of
+from otelbridge.live.session import drop_steps, forget
 
 _UNCLAIMED = 3600  # more for a file with no session: it may be a sidecar, or a transcript's first lines
 _ROOMY = 0.8  # of the inbox's limit
@@ -30,8 +30,8 @@ class Retention:
         self._inbox, self._files = inbox, inbox.files
         self._outbox = outbox
 
-    def remove_old(self, now: float, keep: float) -> None:
-        removed = sum(self._remove_closed(now - keep))
+    def remove_old(self, now: float, keep: float, spared: Container[str]) -> None:
+        removed = sum(self._remove_closed(now - keep, spared))
         self._forget(self._emptied(now - keep - FORGET_AFTER))
         if removed:
             self._inbox.database.give_back_space()
@@ -53,10 +53,10 @@ class Retention:
     def _has_room(self) -> bool:
         return self._inbox.database.used_bytes() < self._inbox.max_bytes * _ROOMY
 
-    def _remove_closed(self, before: float) -> Iterator[bool]:
+    def _remove_closed(self, before: float, spared: Container[str] = ()) -> Iterator[bool]:
         closed = self._inbox.database.rows(_CLOSED, (before, _UNCLAIMED))
         originals = []
-        for session, file_id in closed:
+        for session, file_id in (row for row in closed if row[0] not in spared):
             if not (removed := self._remove(session, file_id)):
                 originals.append((session, file_id))
             yield removed
@@ -72,7 +72,7 @@ class Retention:
                 self._files.empty(file)
             db.execute("DELETE FROM copies WHERE fork = ?", (session,))
         if session:
-            self._outbox.add([], dict.fromkeys(self._outbox.cursors(steps_of(session))))
+            drop_steps(self._outbox, session)
         return True
 
     def _forget(self, files: list[File]) -> None:
@@ -82,6 +82,4 @@ class Retention:
                     continue
                 self._files.forget(file)
             if file.session and not self._files.of_session(file.session):
-                self._outbox.forget(
-                    file.session, dict.fromkeys((roots_of(file.session), records_of(file.session)))
-                )
+                forget(self._outbox, file.session)

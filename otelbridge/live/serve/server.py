@@ -13,7 +13,6 @@ from otelbridge.config import Settings
 from otelbridge.engine.timeouts import Timeouts
 from otelbridge.errors import OtelbridgeError
 from otelbridge.export.exporter import ONE_ATTEMPT
-from otelbridge.export.outbox import Outbox
 from otelbridge.export.sender import Sender
 from otelbridge.export.span_queue import SpanQueue
 from otelbridge.inputs.collector.inbox import Inbox
@@ -22,6 +21,7 @@ from otelbridge.live.serve.intake import Intake
 from otelbridge.live.serve.metrics import Metrics
 from otelbridge.live.serve.pipeline import Limits, Pipeline
 from otelbridge.live.serve.session import ServeContext
+from otelbridge.outboxes import open_outbox
 from otelbridge.storage.database import StorageError
 from otelbridge.storage.locks import LockFile
 
@@ -61,28 +61,20 @@ class Server:
         self._listeners: list[GrpcListener | HttpListener] = []
         with contextlib.ExitStack() as stack:
             _lock(state_dir, stack)
-            self.outbox = stack.enter_context(Outbox(state_dir, settings.outbox_bytes, report))
+            self.outbox = stack.enter_context(open_outbox(state_dir, settings, report, "serve"))
             self._inbox = Inbox(state_dir, limits.inbox_bytes, self._metrics.count, report)
             stack.callback(self._inbox.database.close)
             self._generation = self._inbox.database.generation
-            exporters, signals = settings.open_exporters(ONE_ATTEMPT), settings.wanted_signals
-            self.sender = stack.enter_context(Sender(self.outbox, exporters, report, settings.own_resource))
             self._intake = Intake(self._inbox, settings.options.redactor, self._metrics, report)
             self._queue = SpanQueue(self.outbox, self._wait_out)
+            _ = settings.resource, settings.temporality  # a wrong setting stops the server, not each session
             context = ServeContext(
-                self._inbox.files,
-                self._queue,
-                settings.options,
-                dict(settings.resource),
-                lenient,
-                self._metrics,
-                report,
-                self._check_running,
-                signals,
-                settings.temporality,
+                self._inbox.files, self._queue, settings, lenient, self._metrics, report, self._check_running
             )
             timeouts.resumed_at = time.time()
-            self._pipeline = Pipeline(self._inbox, context, timeouts, settings.projects, limits)
+            self._pipeline = Pipeline(self._inbox, context, timeouts, limits)
+            exporters = settings.open_exporters(ONE_ATTEMPT)
+            self.sender = stack.enter_context(Sender(self.outbox, exporters, report, settings.own_resource))
             self._stack = stack.pop_all()
 
     def __enter__(self) -> Self:

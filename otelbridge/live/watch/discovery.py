@@ -9,13 +9,14 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from otelbridge.engine.copies import NO_KEYS, merged
+from otelbridge.engine.copies import merged
 from otelbridge.engine.grouping import originals
 from otelbridge.engine.transcript import Session, Transcript, session_key
 from otelbridge.inputs.changes import Changes
 from otelbridge.inputs.opening import Unreadable
 from otelbridge.inputs.sessions import Finder, relative_patterns
 from otelbridge.inputs.transcripts import recognise
+from otelbridge.live.session import record_keys
 from otelbridge.live.watch.state import Lineage, WatchState, encode, key
 
 
@@ -34,12 +35,13 @@ class Discovery:
         is_lone = len(found) == 1 and found[0].header.parent_id and not found[0].header.references
         return found[0] if is_lone else None
 
-    def sessions(self, paths: Iterable[str]) -> list[Session]:
+    def sessions(self, paths: Iterable[str], *, anywhere: bool = False) -> list[Session]:
+        """Those that are watched, unless they may be `anywhere`."""
         finder = Finder(self._only)
         for path in paths:
             for transcript in self._look_at(finder, path):
                 top = finder.top_of(transcript, partial(self._candidates, finder, transcript))
-                if self._files.covers(path) or self._files.covers(str(top.path)):
+                if anywhere or self._files.covers(path) or self._files.covers(str(top.path)):
                     finder.ask_for(transcript)
                     finder.ask_for(top)
         sessions = finder.sessions()
@@ -93,8 +95,8 @@ def with_known_originals(session: Session, state: WatchState) -> Session:
     ids = [it.header.id for it in found]
     named = [it.header.forked_from for it in (*found, main) if it.header.forked_from]
     gone = [id for id in dict.fromkeys([*earlier, *named]) if id not in ids and id != session.id]
-    stored = [keys for id in gone if (keys := state.record_keys(session_key(session.format, id)))]
-    copies = merged([(state.record_keys(session.key) or NO_KEYS).of_originals, *stored])
+    stored = [record_keys(state.outbox, session_key(session.format, id)) for id in gone]
+    copies = merged([record_keys(state.outbox, session.key).of_originals, *stored])
     return replace(session, originals=found, gone_originals=gone, stored_copies=copies)
 
 

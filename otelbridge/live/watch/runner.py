@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import time
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
 from otelbridge.config import Settings
 from otelbridge.engine.projects import Projects
 from otelbridge.engine.timeouts import Timeouts
+from otelbridge.errors import SettingError
 from otelbridge.export.exporter import ONE_ATTEMPT
 from otelbridge.export.outbox import Outbox
 from otelbridge.export.sender import Sender
@@ -21,13 +23,15 @@ from otelbridge.export.signals import Signal
 from otelbridge.export.span_queue import SpanQueue
 from otelbridge.inputs.opening import stamp_of
 from otelbridge.live.hooks.entry import FOLLOWER_LOCK
-from otelbridge.live.hooks.presence import announce
-from otelbridge.live.hooks.session_settings import for_follower, for_watch
+from otelbridge.live.hooks.presence import take_charge
+from otelbridge.live.hooks.session_settings import for_follower, for_watch, goes_where
 from otelbridge.live.watch.follower import Follower, WatchContext
 from otelbridge.live.watch.state import WatchState
 from otelbridge.live.watch.watcher import Plan, Stopped, Watcher
+from otelbridge.outboxes import open_outbox
 from otelbridge.storage.database import StorageError, StorageReplaced
 from otelbridge.storage.locks import LockFile
+from otelbridge.storage.paths import default_config_file
 from otelbridge.words import counted
 
 _TAKEOVER_LOCK = "takeover.lock"  # while --once holds it, other processes let go of their sessions
@@ -49,11 +53,12 @@ class Run:
     state_dir: Path
     settings: Settings
     say: Callable[[str], None]
-    watched: Callable[[], dict[str, int]] = dict
+    # Given the outbox, it tells what to watch there, and when a window of the past was last asked for.
+    prepare: Callable[[Outbox], tuple[Callable[[], dict[str, int]], int]] = lambda outbox: (dict, 0)
     only: str | None = None
     lenient: bool = False
     stale_after: float | None = None
-    looked_back_at: int = 0
+    lock_name: str = FOLLOWER_LOCK
     on_ready: Callable[[], None] = lambda: None
     on_follow: Callable[[Follower], None] = lambda follower: None
 
@@ -61,14 +66,14 @@ class Run:
     accepted: Counter[Signal] = field(default_factory=Counter)
     waiting: Counter[Signal] = field(default_factory=Counter)
     ever_accepted: Counter[Signal] = field(default_factory=Counter)
-    left_to_others: set[str] = field(default_factory=set)
+    left_to_others: dict[str, float] = field(default_factory=dict)
     unfinished: int = 0
     failed: bool = False
     is_stuck: bool = False  # the outbox stayed full or unusable
     stopping: bool = False
 
     _said: dict[str, float] = field(default_factory=dict)
-    _reloading = False
+    _reloading = _may_send = False
     _busy_at: float = field(default_factory=time.monotonic)
     _config_stamp: tuple[int, ...] = ()
     _stuck: tuple[int, float] = (0, 0.0)
@@ -99,12 +104,15 @@ class Run:
     def _with_settings(self) -> None:
         settings = self.settings.for_hooks() if self.mode == "hooks" else self.settings
         plan, exporters = self._plan(settings), settings.open_exporters(ONE_ATTEMPT)
+        self._may_send = False
+        who: Literal["hook", "command"] = "hook" if self.mode == "hooks" else "command"
         with (
-            Outbox(self.state_dir, settings.outbox_bytes, self.say) as outbox,
-            Sender(outbox, exporters, self.say, settings.own_resource) as sender,
+            open_outbox(self.state_dir, settings, self.say, who) as outbox,
+            Sender(outbox, exporters, self.say, settings.own_resource, self._is_paused) as sender,
         ):
+            plan.watched, plan.looked_back_at = self.prepare(outbox)
             state = WatchState(SpanQueue(outbox, lambda error: self._wait_for_room(error, sender)))
-            context = WatchContext(state, self.lenient, self.report, cache(settings.backend_of))
+            context = WatchContext(state, self.lenient, self.report)
             for _ in range(_MOST_PASSES):  # the sender may find damage after the watcher has ended
                 with contextlib.suppress(Stopped):
                     while not self._watch(outbox, sender, context, plan):
@@ -122,6 +130,10 @@ class Run:
             self.ever_accepted = Counter({it: outbox.backlog(it).accepted for it in settings.wanted_signals})
             self.failed |= sender.refused.total() > 0
 
+    def _is_paused(self) -> bool:
+        """Nothing leaves until it has been held against the project rules in force."""
+        return not self._may_send or (self.mode != "once" and self._stamp_of_settings() != self._config_stamp)
+
     def _stamp_of_settings(self) -> tuple[int, ...]:
         return *stamp_of(str(self.settings.path)), *stamp_of(str(self.settings.machine_path))
 
@@ -136,31 +148,33 @@ class Run:
         else:
             settings_for, projects = partial(for_watch, watch=settings), settings.projects
         return Plan(
-            self.watched,
+            dict,
             timeouts,
             settings_for,
+            partial(goes_where, ours=settings),
             projects,
             self.only,
             self._check,
             self.on_follow,
             notified=self.mode == "watch",
             signals=settings.wanted_signals,
-            looked_back_at=self.looked_back_at,
         )
 
     def _watch(self, outbox: Outbox, sender: Sender, context: WatchContext, plan: Plan) -> bool:
         """False if it has to start again from what is stored."""
         generation = outbox.generation
         with (
-            LockFile(self.state_dir / _TAKEOVER_LOCK) as takeover,
+            LockFile(outbox.folder / _TAKEOVER_LOCK) as takeover,
             LockFile(self.state_dir / FOLLOWER_LOCK) as presence,
         ):
             while self._must_give_way(takeover):
                 self._check()
                 time.sleep(_TICK)
             watcher = Watcher(self.state_dir, context, plan)
-            present, started = self.mode != "watch", time.monotonic()
+            present, started = self.mode != "watch" or not self._sends_for_hooks(plan), time.monotonic()
             try:
+                watcher.withdraw_excluded()
+                self._may_send = True
                 watcher.step(0)
                 self.on_ready()
                 self.on_ready = lambda: None
@@ -170,7 +184,7 @@ class Run:
                     if self.mode == "once" and watcher.elsewhere:
                         takeover.take()
                     # While a watch holds this, hooks leave their sessions to it.
-                    present = present or announce(presence, self.state_dir)
+                    present = present or take_charge(presence, self.state_dir / FOLLOWER_LOCK)
                     self._check()
                     watcher.step(_TICK)
             except StorageReplaced:
@@ -179,8 +193,14 @@ class Run:
                 self._wait_for_room(error, sender)
             finally:
                 watcher.close()
-                self.unfinished, self.left_to_others = len(watcher.followers), set(watcher.left_to_others)
+                self.unfinished, self.left_to_others = len(watcher.followers), watcher.left_to_others
                 self.failed |= watcher.failed
+        return False
+
+    def _sends_for_hooks(self, plan: Plan) -> bool:
+        """Whether hooks that name no destination of their own send where we do."""
+        with contextlib.suppress(SettingError):
+            return plan.sends_for(os.fsencode(f"default config={default_config_file()}"))
         return False
 
     def _must_give_way(self, takeover: LockFile) -> bool:
@@ -192,7 +212,7 @@ class Run:
 
     def _is_done(self, watcher: Watcher, outbox: Outbox, started: float) -> bool:
         if self.mode == "once":
-            if watcher.elsewhere or any(note.ended for note in watcher.notes.values()):
+            if watcher.elsewhere or any(it.ended for it in watcher.announcements.values()):
                 if time.monotonic() - started < _OTHERS_SECONDS:
                     return False
                 if watcher.elsewhere:
@@ -202,7 +222,9 @@ class Run:
                     self.failed = True
             return True
         if self.mode == "hooks":
-            if not watcher.notes and not any(it.activity.is_open for it in watcher.followers.values()):
+            if not watcher.announcements and not any(
+                it.activity.is_open for it in watcher.followers.values()
+            ):
                 return not outbox.waiting() or time.monotonic() - self._busy_at > _GIVE_UP["hooks"]
             self._busy_at = time.monotonic()
         return False
@@ -210,7 +232,7 @@ class Run:
     def _check(self) -> None:
         if self.mode != "once" and self._stamp_of_settings() != self._config_stamp:
             self._reloading = True
-        if self.mode == "hooks" and not (self.state_dir / FOLLOWER_LOCK).exists():
+        if self.mode == "hooks" and not (self.state_dir / self.lock_name).exists():
             self.stop()
         if self._reloading or self.stopping:
             raise Stopped

@@ -1,23 +1,21 @@
-"""Which sessions `watch` and hooks have already sent, and where."""
+"""Which sessions `watch` and hooks have already sent to a destination."""
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import Path
 
-from otelbridge.export.outbox import Outbox, decoded
-from otelbridge.export.signals import Signal
-from otelbridge.live.watch.state import Progress, key
-from otelbridge.storage.database import StorageError
+from otelbridge.config import Settings
+from otelbridge.export.outbox import decoded
+from otelbridge.live.watch.state import Progress
+from otelbridge.outboxes import folder_of, peek
+from otelbridge.words import storable
 
 
-def already_sent(state_dir: Path, sessions: Iterable[str], backends: Mapping[Signal, str]) -> int:
-    """Release 0.1.0 did not note where its spans went, so they may have gone anywhere."""
-    count = 0
-    with contextlib.suppress(StorageError), Outbox(state_dir) as outbox:
-        for session in sessions:
-            if progress := decoded(outbox.cursor(key("progress", session)), Progress):
-                sent = progress.sent_to or [("traces", backends.get("traces", ""))]
-                count += any(pair in sent for pair in backends.items())
-    return count
+def already_sent(state_dir: Path, sessions: Iterable[str], settings: Settings) -> int:
+    if (folder := folder_of(state_dir, settings)) is None:
+        return 0
+    rows = peek(folder, "SELECT key, value FROM cursors WHERE key GLOB 'watch/?/progress/*'")
+    known = {key.split("/", 3)[3]: value for key, value in rows}
+    found = (decoded(known.get(storable(session)), Progress) for session in sessions)
+    return sum(not set(it.signals).isdisjoint(settings.wanted_signals) for it in found if it)

@@ -5,33 +5,41 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
 from zlib import crc32
 
 from otelbridge.config import Settings
-from otelbridge.engine.projects import Projects
+from otelbridge.config_file import ConfigFile
+from otelbridge.engine.projects import Excluded, Projects
 from otelbridge.engine.timeouts import Checkpoint, Timeouts
 from otelbridge.engine.transcript import Session, session_key
 from otelbridge.errors import OtelbridgeError, SettingError
 from otelbridge.export.signals import Signal
-from otelbridge.inputs.allowed import is_allowed
+from otelbridge.inputs.allowed import folder_of, is_allowed
 from otelbridge.inputs.changes import Changes
 from otelbridge.inputs.opening import Stamp
 from otelbridge.inputs.reading import SessionReader
 from otelbridge.inputs.recency import changed_at
 from otelbridge.inputs.tail import Rewritten
 from otelbridge.inputs.walking import is_within
-from otelbridge.live.hooks.announcements import Note, read_notes
+from otelbridge.live.hooks.announcements import (
+    Announcement,
+    last_announcement,
+    read_announcements,
+    remove_old,
+)
 from otelbridge.live.hooks.session_settings import OtherDestination
+from otelbridge.live.session import was_allowed
 from otelbridge.live.watch.discovery import Discovery
 from otelbridge.live.watch.follower import Follower, WatchContext
-from otelbridge.live.watch.state import Progress, RootsRow, Unfinished, encode, key, storable
+from otelbridge.live.watch.state import Progress, Unfinished, key
 from otelbridge.spans.tree import RootContext
 from otelbridge.storage.database import StorageError
 from otelbridge.storage.locks import LockFile
+from otelbridge.words import storable
 
 _RESTS = 4  # a file that has to be read whole rests this many times as long as that took
 _RETRY_SECONDS = 1.0
@@ -46,6 +54,7 @@ class Plan:
     watched: Callable[[], dict[str, int]]  # folders and files, each with the time from which changes count
     timeouts: Timeouts
     settings_for: Callable[[bytes], Settings]  # given what a session's hook said
+    sends_for: Callable[[bytes], bool]  # whether a hook that said this is ours to answer
     projects: Projects  # hold for every session, whatever its own settings
     only: str | None = None  # one format
     check: Callable[[], None] = lambda: None  # may raise Stopped
@@ -60,18 +69,17 @@ class Watcher:
 
     def __init__(self, state_dir: Path, context: WatchContext, plan: Plan) -> None:
         self.followers: dict[str, Follower] = {}
-        self.notes: dict[str, Note] = {}
+        self.announcements: dict[str, Announcement] = {}
         self.elsewhere: dict[str, str] = {}  # sessions that another process follows, with their paths
-        self.left_to_others: dict[
-            str, float
-        ] = {}  # transcripts for another destination, with their notes' times
+        self.left_to_others: dict[str, float] = {}  # transcripts, with when they were announced
         self.failed = False
         self._state_dir, self._context, self._state, self._plan = state_dir, context, context.state, plan
-        self._locks = LockFile(state_dir / "sessions.lock")
+        self._locks = LockFile(context.state.outbox.folder / "sessions.lock")
         self._files = Changes(context.report, notified=plan.notified)
         self._discovery = Discovery(self._files, plan.only, context.report)
         self._watched: dict[str, int] = {}
         self._owners: dict[str, str] = {}  # the session of each followed file that holds no other
+        self._excluded: dict[str, ConfigFile] = {}  # by session, since finding out takes a whole reading
         self._pending: set[str] = set()
         self._resting: dict[str, float] = {}
         self._retry_at = self._tidy_at = 0.0
@@ -80,6 +88,21 @@ class Watcher:
         self._files.close()
         self._locks.close()
 
+    def withdraw_excluded(self) -> None:
+        """Before sending starts, since a rule may have come while spans waited."""
+        for name in self._state.outbox.streams():
+            paths, rules = sorted(self._state.paths(name)), [self._plan.projects]
+            with suppress(OtelbridgeError, OtherDestination):
+                rules.append(self._plan.settings_for(self._hook_settings(name, paths)).projects)
+            if rules := [projects for projects in rules if projects.has_rules]:
+                sessions = [it for it in self._discovery.sessions(paths, anywhere=True) if it.key == name]
+                if not all(
+                    was_allowed(self._state.outbox, name, projects)
+                    and all(is_allowed(session, projects) for session in sessions)
+                    for projects in rules
+                ):
+                    self._state.withdraw(name)
+
     def step(self, wait: float) -> None:
         """Deal with all that has changed, after waiting up to `wait` seconds for a notification."""
         watched = self._watched
@@ -87,15 +110,15 @@ class Watcher:
             self._look_further()
         changed = self._files.changes([path for it in self.followers.values() for path in it.busy], wait)
         self._pending |= changed if watched is self._watched else self._not_past(changed)
-        # A hook runs before the records that follow it are written, so its note is read after the look.
-        self._read_notes()
+        # A hook runs before the records that follow it are written, so it is heard after the look.
+        self._read_announcements()
         self._read_pending()
         for follower in list(self.followers.values()):
             if checkpoint := self._due(follower):
                 self._read_on(follower, () if checkpoint == "caught up" else list(follower.by_path))
         if looks_further:
             self._remake_damaged()
-        self._drop_spent_notes()
+        self._drop_spent_announcements()
 
     # Finding work
 
@@ -112,10 +135,11 @@ class Watcher:
                 self._locks.release(_slot(session))
                 self._ask_for(self.elsewhere.pop(session))
         followed = (path for follower in self.followers.values() for path in follower.by_path)
-        self._files.keep_named({*self._watched, *followed, *self._pending, *self.notes})
+        self._files.keep_named({*self._watched, *followed, *self._pending, *self.announcements})
         if time.monotonic() >= self._tidy_at:
             self._tidy_at = time.monotonic() + 86_400
             self._state.forget_deleted(time.time())
+            remove_old(self._state_dir, time.time())
             self._resume()
 
     def _resume(self) -> None:
@@ -133,9 +157,13 @@ class Watcher:
         """Reading a session again gives the spans of a batch that was damaged on disk."""
         for damage in self._state.outbox.damage():
             name = damage.stream
-            if name not in self.followers and not self._locks.take(_slot(name)):
-                continue  # its own follower will
             paths = self._state.paths(name)
+            try:
+                self._plan.settings_for(self._hook_settings(name, sorted(paths)))
+            except (OtherDestination, SettingError):
+                continue  # its own follower will
+            if name not in self.followers and not self._locks.take(_slot(name)):
+                continue
             for path in paths:
                 self._ask_for(path)
             for session in self._discovery.sessions(sorted(paths)):
@@ -168,18 +196,27 @@ class Watcher:
     def _since(self, path: str) -> int:
         return min((since for folder, since in self._watched.items() if is_within(path, folder)), default=0)
 
-    def _read_notes(self) -> None:
-        before, self.notes = self.notes, read_notes(self._state_dir)
-        for path, note in list(self.notes.items()):
-            if self.left_to_others.get(path) == note.time:
-                del self.notes[path]
-            elif path not in before or before[path].time != note.time:
+    def _read_announcements(self) -> None:
+        before, self.announcements = self.announcements, read_announcements(self._state_dir)
+        for path, announced in list(self.announcements.items()):
+            is_news = path not in before or before[path].time != announced.time
+            if is_news and self.left_to_others.get(path) != announced.time and not self._is_ours(announced):
+                self.left_to_others[path] = announced.time
+            if self.left_to_others.get(path) == announced.time:
+                del self.announcements[path]
+            elif is_news:
                 self.left_to_others.pop(path, None)
                 self._ask_for(path)
                 if (follower := self.followers.get(self._owners.get(path, ""))) and self._is_outdated(
                     follower
                 ):
                     self._place(set(), follower, afresh=True)
+
+    def _is_ours(self, announced: Announcement) -> bool:
+        try:
+            return self._plan.sends_for(announced.own_settings)
+        except SettingError:
+            return True  # following it will say what is wrong
 
     def _read_pending(self) -> None:
         started = time.monotonic()
@@ -206,13 +243,14 @@ class Watcher:
     def _joins_its_session(self, path: str) -> bool:
         """A new sub-agent of an open session needs no look at the session's other files."""
         child = self._discovery.lone_sub_agent(path) if self.followers else None
-        if child is None or self._plan.projects.excludes(child.header.cwd):
+        if child is None:
             return False
         main = self.followers.get(session_key(child.format, child.header.parent_id))
         for follower in [main] if main else self.followers.values():
             if follower.session.format == child.format and child.header.parent_id in follower.header_ids:
-                if child.header.id in follower.header_ids or follower.settings.projects.excludes(
-                    child.header.cwd
+                rules = self._plan.projects, follower.settings.projects
+                if child.header.id in follower.header_ids or any(
+                    it.excludes(child.header.cwd) for it in rules
                 ):
                     return False
                 with self._guarded(follower.session):
@@ -251,6 +289,9 @@ class Watcher:
     # Following
 
     def _read_on(self, follower: Follower, paths: Iterable[str]) -> None:
+        if self._hook_settings(follower.key, _mains(follower.session)) != follower.hook_settings:
+            self._place(set(), follower, afresh=True)
+            return
         try:
             with self._guarded(follower.session, passing=Rewritten):
                 follower.read_on(paths)
@@ -259,38 +300,39 @@ class Watcher:
             self._place(set(), follower)
 
     def _follow(self, session: Session, *, afresh: bool = False) -> None:
-        name, note, known = session.key, self._note_of(session), self.followers.get(session.key)
+        name, announced, known = session.key, self._announcement_of(session), self.followers.get(session.key)
         with self._guarded(session):
             unfinished = self._state.read("unfinished", name, Unfinished)
-            progress = self._state.read("progress", name, Progress)
-            hooked = bool(note or (unfinished and unfinished.hooked))
-            hook_settings = note.own_settings if note else progress.settings if progress else b""
+            hooked = bool(announced or (unfinished and unfinished.hooked))
+            hook_settings = self._hook_settings(name, _mains(session))
             settings = self._plan.settings_for(hook_settings)
-            allowed = is_allowed(session, self._plan.projects) and is_allowed(session, settings.projects)
-            if allowed and not settings.wanted_signals:
-                # Its hook turned them off, which has to outlast the note.
-                progress = progress or Progress(RootsRow(), signals=(), sent_to=[("traces", "")])
-                progress.settings = hook_settings
-                self._state.store(name, {key("progress", name): encode(progress)})
-            if not (allowed and settings.wanted_signals):
-                self._drop(name, note)
+            rules = self._plan.projects, settings.projects
+            if self._excluded.get(name) == settings.file or not all(is_allowed(session, it) for it in rules):
+                if folder_of(session):
+                    self._excluded[name] = settings.file
+                raise Excluded
+            if not settings.wanted_signals:
+                self._drop(name, announced)
                 self._state.store(name, {key("unfinished", name): None})
                 return
             if not known and not self._locks.take(_slot(name)):
                 self.elsewhere[name] = str(session.transcripts[0].path)
                 return
+            self._state.outbox.claim(name)
             if known and not afresh and known.adopt(session):
                 follower = known
             else:
-                follower = Follower(session, self._context, note.root_context if note else RootContext())
+                follower = Follower(
+                    session, self._context, announced.root_context if announced else RootContext()
+                )
                 is_wanted = (
                     afresh or unfinished or follower.has_news or follower.lacks(settings.wanted_signals)
                 )
-                if not is_wanted or (follower.is_new and not note and self._is_past(session)):
-                    self._drop(name, note)
+                if not is_wanted or (follower.is_new and not announced and self._is_past(session)):
+                    self._drop(name, announced)
                     return
                 follower.hooked = hooked
-                follower.begin(settings, hook_settings)
+                follower.begin(settings, hook_settings, rules)
             self._disown(name)
             self.followers[name] = follower
             self._own(follower, follower.by_path)
@@ -300,14 +342,14 @@ class Watcher:
 
     def _is_outdated(self, follower: Follower) -> bool:
         """Whether the session's latest hook, or the file that it names, has other settings."""
-        note = self._note_of(follower.session)
-        if note is None:
+        announced = self._announcement_of(follower.session)
+        if announced is None:
             return False
         try:
-            file = self._plan.settings_for(note.own_settings).file
+            file = self._plan.settings_for(announced.own_settings).file
         except (OtelbridgeError, OtherDestination):
             return True
-        return (note.own_settings, file) != (follower.hook_settings, follower.settings.file)
+        return (announced.own_settings, file) != (follower.hook_settings, follower.settings.file)
 
     def _is_past(self, session: Session) -> bool:
         """Its records have to tell where its file cannot: one with many sessions, or one that was copied."""
@@ -324,29 +366,41 @@ class Watcher:
                 return False
         return bool(latest or is_shared)
 
-    def _note_of(self, session: Session) -> Note | None:
-        mains = takewhile(lambda it: not it.header.parent_id, session.transcripts if self.notes else ())
-        return next((self.notes[str(it.path)] for it in mains if str(it.path) in self.notes), None)
+    def _announcement_of(self, session: Session) -> Announcement | None:
+        return next(
+            (self.announcements[path] for path in _mains(session) if path in self.announcements), None
+        )
+
+    def _hook_settings(self, session: str, paths: Iterable[str]) -> bytes:
+        """What its latest hook said, whichever process answered that."""
+        for path in paths:
+            if latest := last_announcement(self._state_dir, path) or self.announcements.get(path):
+                return latest.own_settings
+        return (self._state.read("progress", session, Progress) or Progress()).settings
 
     def _due(self, follower: Follower) -> Checkpoint | None:
-        activity, timeouts, note = follower.activity, self._plan.timeouts, self._note_of(follower.session)
-        if note and note.ended:
-            activity = activity._replace(ended_at=note.time)
+        activity, timeouts, announced = (
+            follower.activity,
+            self._plan.timeouts,
+            self._announcement_of(follower.session),
+        )
+        if announced and announced.ended:
+            activity = activity._replace(ended_at=announced.time)
         elif timeouts.once:  # a copy of an old transcript is a new file, and nobody stays to see if it grows
             activity = activity._replace(active_at=min(activity.active_at, follower.engine.latest / 1e9))
         return timeouts.due(activity, time.time())
 
     def _settle(self, follower: Follower) -> None:
-        note = self._note_of(follower.session)
-        follower.hooked |= note is not None
+        announced = self._announcement_of(follower.session)
+        follower.hooked |= announced is not None
         follower.measure_activity()
-        follower.settle(self._due(follower), note.reason if note else "")
+        follower.settle(self._due(follower), announced.reason if announced else "")
         # A file that it has let go of now holds another session.
         while follower.let_go:
             self._pending.add(path := follower.let_go.pop())
             self._owners.pop(path, None)
         if follower.engine.is_finished:
-            self._drop(follower.key, note)
+            self._drop(follower.key, announced)
 
     def _own(self, follower: Follower, paths: Iterable[str]) -> None:
         self._owners |= {path: follower.key for path in paths if not follower.by_path[path][0].shares_file}
@@ -357,24 +411,26 @@ class Watcher:
                 if self._owners.get(path) == name:
                     del self._owners[path]
 
-    def _drop(self, name: str, note: Note | None = None) -> None:
-        if note and note.ended:  # any other stays a while: its hook may have come before the records
-            note.remove()
+    def _drop(self, name: str, announced: Announcement | None = None) -> None:
+        if (
+            announced and announced.ended
+        ):  # any other stays a while: its hook may have come before the records
+            announced.remove()
         self._disown(name)
         self._locks.release(_slot(name))
 
-    def _drop_spent_notes(self) -> None:
-        for path, note in self.notes.items():
+    def _drop_spent_announcements(self) -> None:
+        for path, announced in self.announcements.items():
             if path in self._pending or path in self.elsewhere.values() or path in self.left_to_others:
                 continue
             is_followed = any(path in follower.by_path for follower in self.followers.values())
-            if not note.ended if is_followed else note.has_expired:
-                note.remove()
+            if not announced.ended if is_followed else announced.has_expired:
+                announced.remove()
 
     @contextmanager
     def _guarded(self, session: Session, passing: type[Exception] = Stopped) -> Iterator[None]:
         """A fault in one session must not cost the others."""
-        path, note = str(session.transcripts[0].path), self._note_of(session)
+        path, announced = str(session.transcripts[0].path), self._announcement_of(session)
         try:
             yield
         except (StorageError, Stopped, passing):
@@ -382,10 +438,15 @@ class Watcher:
         except Rewritten:  # in the middle of the work
             self._drop(session.key)
             self._ask_for(path)
-        except (OtherDestination, SettingError) as error:  # its note stays, for whoever can send it
+        except Excluded:
+            self._drop(session.key, announced)
+            self._state.withdraw(session.key)
+        except OtherDestination:
+            self._drop(session.key)
+        except SettingError as error:  # its announcement stays, for whoever can send it
             self._context.report(f"{path} is left for a later follower or `otelbridge watch`: {error}")
-            self.left_to_others[path] = note.time if note else 0
-            self.failed |= isinstance(error, SettingError)
+            self.left_to_others[path] = announced.time if announced else 0
+            self.failed = True
             self._drop(session.key)
         except Exception as error:
             known = isinstance(error, OtelbridgeError)
@@ -393,7 +454,11 @@ class Watcher:
                 str(error) if known else f"{path}: cannot follow it ({type(error).__name__})"
             )
             self.failed = True
-            self._drop(session.key, note)
+            self._drop(session.key, announced)
+
+
+def _mains(session: Session) -> list[str]:
+    return [str(it.path) for it in takewhile(lambda it: not it.header.parent_id, session.transcripts)]
 
 
 def _slot(session: str) -> int:
