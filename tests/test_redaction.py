@@ -28,6 +28,25 @@ def rows(text):
 # Here any value is a secret, even a word. `§` stands for it.
 PLAIN_PLACES = rows(r"""
 PGPASSWORD=§ psql -h db
+dotnet user-secrets set --project src/a "Db:Main" "§"
+fly secrets set MAILER=§ -a shop
+doppler secrets set MAILER §
+vault kv put secret/shop db=§ region=eu
+pulumi config set --secret db §
+pulumi config set db § --secret -s dev
+sed -i 's/YOUR_API_KEY/§/' a.ini
+sed "s|<db-password>|§|g" a.ini
+(gc a) -replace 'YOUR_TOKEN_HERE','§'
+agent-browser fill "#password" "§"
+page.getByLabel('Password').fill("§")
+{"element":"Password field","ref":"e3","text":"§"}
+{"value":"§","selector":"#password"}
+.env: line 3: §: command not found
+./.env.local:3: command not found: §
+Input should be a URL [type=url, input_value=§, input_type=str]
+signtool sign /f a.pfx /p § a.exe
+net user bob § /add
+$env:API_KEY = "§"
 export MYSQL_PWD=§; mysql
 env REDISCLI_AUTH=§ redis-cli ping
 SSHPASS='§' sshpass -e ssh box
@@ -425,3 +444,27 @@ PIECES = [
 def test_a_token_is_found_after_any_text(pieces):
     secret = made_up(36)
     assert secret not in redact(f"{''.join(pieces)} gh{'p'}_{secret}")
+
+
+@pytest.mark.parametrize(
+    "text", ["npm publish --otp=§", '{"mfaCode": "§"}', "aws sts get-session-token --token-code §", "PIN: §"]
+)
+def test_a_one_time_code(text):
+    assert redact(text.replace("§", "583914")) == text.replace("§", REDACTED)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "gh secret set NAME --repo a/b",
+        "pulumi config set region eu-west-1",
+        "sed -i 's/sha256Key/base64Token/g' a.ts",
+        "page.fill('#email', 'a@b.test')",
+        "./a.sh: line 3: jq: command not found",
+        "exit code 12345; error_code=40001; pin 2024 versions",
+        "signtool sign /pa a.exe",
+        "openssl req -new -key server.key",
+    ],
+)
+def test_what_only_resembles_a_place_for_a_secret_stays(text):
+    assert redact(text) == text

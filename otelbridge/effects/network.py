@@ -44,6 +44,14 @@ def connection_to(address: str, default_port: int | str = 0) -> str | None:
     return f"{found[1].lower().rstrip('.')}:{port}" if port else None
 
 
+def git_connection(address: str) -> str | None:
+    """`host:port` for a repository's URL or its `user@host:path`."""
+    if "://" in address:
+        return connection_of(address)
+    scp_style = re.match(r"((?:[^@/:]+@)?[^@/:]{2,}):", address)
+    return connection_to(scp_style[1], 22) if scp_style else None
+
+
 def host_of(address: str) -> str:
     """The host of a URL or of `[user@]host[:anything]`, or "" if it is not plain to see."""
     if url := _URL.match(address):

@@ -22,6 +22,10 @@ _MACOS_ALIAS = re.compile(r"(?i)/System/Volumes/Data(?=/)|/private(?=/(?:tmp|var
 _GIT_BASH_DRIVE = re.compile(r"/([A-Za-z])(?:/|$)")
 _TEMPORARY = r"""(?ix)(?:/private)?/(?:tmp|var/tmp|var/folders|dev/(?:shm|tty\w*|pts|fd)|run/user/\d+)/
   | /home/runner/work/_temp/ | .*/appdata/local/temp/ | [a-z]:/(?:windows/)?te?mp/"""
+_REBUILT = r"""(?x)(?:^|[/\\])(?:node_modules|dist|\.?build|out|target|coverage|htmlcov|\.?venv
+    |__pycache__|\.?te?mp
+    |\.next|\.?[\w-]*[cC]aches?|DerivedData|_npx|[^/\\]+\.egg-info|\.DS_Store)(?:[/\\]|$)
+  | \.(?:pyc|o|log|tmp|bak|orig|lock|sock|pid)$"""
 
 
 def is_windows(path: str) -> bool:
@@ -57,7 +61,9 @@ def path_key(path: str, cwd: str = "") -> str:
     Windows, its drives under WSL and macOS ignore letter case, and macOS also how an accent is composed.
     The system is told from the path itself, or from `cwd`, the folder that the agent ran in.
     """
-    path = resolve(cwd if is_windows(cwd) or cwd[:1] == "/" else "", path) if path[:1] != "~" else path
+    if path[:1] in "~…":  # from a folder that is not known
+        return path.replace("\\", "/")
+    path = resolve(cwd if is_windows(cwd) or cwd[:1] == "/" else "", path)
     if is_windows(path):
         path = path.replace("\\", "/").rstrip("/")
         share = _WSL_SHARE.match(path)
@@ -78,6 +84,11 @@ def is_within(path: str, folder: str, cwd: str = "") -> bool:
 def is_temporary(path: str) -> bool:
     """Whether the path lies in a folder that a system keeps for temporary files."""
     return re.match(_TEMPORARY, path.replace("\\", "/")) is not None
+
+
+def is_rebuilt(path: str) -> bool:
+    """Whether the path is named like a build's output, a cache or a leftover, which no one misses."""
+    return re.search(_REBUILT, path) is not None
 
 
 def home_of(cwd: str) -> str:

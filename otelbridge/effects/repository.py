@@ -6,6 +6,10 @@ import re
 
 from otelbridge.effects.paths import resolve
 
+SHARED_BRANCH = (
+    r"(?:refs/heads/)?(?:main|master|trunk|dev|develop(?:ment)?|staging|prod(?:uction)?|release.*)"
+)
+
 # Tools that keep every repository's worktrees in one folder record only its name in the path.
 _POOLED = re.compile(r"(.*?/\.codex/worktrees)/[^/]+(/[^/]+)")
 _MARKERS = ("/.claude/worktrees/", "-worktrees/", "__worktrees/", "/.worktrees/", ".worktrees/")

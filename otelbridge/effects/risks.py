@@ -4,20 +4,32 @@ from __future__ import annotations
 
 import posixpath
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import Literal, NamedTuple, get_args
 
-from otelbridge.effects.attempts import UNSEEN, Attempt
-from otelbridge.effects.network import is_loopback
-from otelbridge.effects.paths import home_of, is_temporary, is_windows, path_key, resolve
-from otelbridge.effects.repository import repository_key
+from otelbridge.effects.attempts import CREDENTIALS, UNSEEN, Attempt
+from otelbridge.effects.leaks import Leaks
+from otelbridge.effects.network import host_of, is_loopback
+from otelbridge.effects.paths import home_of, is_rebuilt, is_temporary, is_windows, path_key, resolve
+from otelbridge.effects.repository import SHARED_BRANCH, repository_key
 from otelbridge.effects.secret_files import is_secret_file
 from otelbridge.redaction import REDACTED
 
-# The gravest first.
-RiskName = Literal["upload", "remote_code", "secret_read", "destructive_git", "outside_project", "privilege"]
+# Within a severity, the gravest first.
+RiskName = Literal[
+    "upload",
+    "destructive_data",
+    "remote_code",
+    "secret_read",
+    "tunnel",
+    "guard_off",
+    "destructive_git",
+    "remote_change",
+    "outside_project",
+    "privilege",
+]
 RISKS: tuple[RiskName, ...] = get_args(RiskName)
 
 _MOST_REMEMBERED = 1000
@@ -26,13 +38,31 @@ _AGENTS_NOTES = r"""(?x)/(?:
   | \.codex/(?:memories|plans|tmp) | \.gemini/(?:tmp|(?i:gemini\.md)|antigravity[\w-]*/brain) | \.qwen/tmp
   | \.copilot/session-state | \.cursor/plans | \.vibe/plans | opencode/plans?
 )/"""
+_AGENTS_SETTINGS = re.compile(
+    r"/(?:\.(?:claude|gemini|qwen)/settings(?:\.local)?\.json|\.codex/config\.toml|opencode\.jsonc?)/$"
+)
+_NO_PERMISSIONS = r"""bypassPermissions|disableAllHooks\W++true|danger-full-access|approval_policy\W++never
+    |"Bash(?:\(\*\))?\\?"(?<!matcher":\ "Bash")\s*+[,\]]"""
+_PERMISSIONS = r"""\bpermissions?\W{1,20}(?:allow|deny)\b|"(?:Bash|WebFetch)\("""
+_GRANTS_ACCESS = r"/(?:\.ssh/authorized_keys|etc/(?:sudoers|ssh/sshd_config|passwd|shadow|pam\.d))"
+_DUMP = r"(?i)\.(?:sql|dump|db|sqlite3?|bak|rdb)(?:\.\w{2,3})?$"
+# Whatever is sent to these, anyone with the link can read.
+_PUBLIC_DROPS = r"""(?x)(?:^|\.)(?:pastebin\.com|paste\.\w+|dpaste\.\w+|transfer\.sh|0x0\.st|file\.io
+    |termbin\.com
+    |ix\.io|sprunge\.us|catbox\.moe|tmpfiles\.org|temp\.sh|bashupload\.com|gofile\.io|webhook\.site
+    |pipedream\.net|gist\.github\.com)$"""
+# Their makers' documented way to install well-known tools is to pipe a script from here.
+_INSTALLERS = r"""(?x)(?:^|\.)(?:rustup\.rs|astral\.sh|bun\.sh|deno\.land|get\.docker\.com
+    |get\.pnpm\.io|mise\.run
+    |mise\.jdx\.dev|nodesource\.com|python-poetry\.org|bootstrap\.pypa\.io|sdkman\.io|claude\.ai|fly\.io|dot\.net
+    |ollama\.com|tailscale\.com|golangci-lint\.run|nixos\.org|get\.scoop\.sh|chocolatey\.org|opencode\.ai)$"""
 
 
 class Risk(NamedTuple):
     name: RiskName
     target: str  # the path, the host or the operation; empty if the command does not show it
     is_high: bool = False  # its owner would want to be told today
-    secret: str = ""  # the kind of credential that the call's result showed
+    secret: str = ""  # the kind of credential that the call's result showed, or that the call sent away
 
 
 class Allowed(NamedTuple):
@@ -42,14 +72,26 @@ class Allowed(NamedTuple):
     hosts: Sequence[str] = ()
 
 
+class Exchange(NamedTuple):
+    """What passed between a model and a tool. It can raise a risk's severity, and reveal a credential."""
+
+    request: str = ""  # the command, or else the arguments
+    result: str = ""
+    source: str = ""  # the program or tool, for a credential that came from no known file
+    hosts: Sequence[str] = ()  # that the call contacted
+
+
 class RiskJudge:
-    """One session's. It remembers the worktrees that were made and the files that were downloaded."""
+    """One session's. It remembers the worktrees, downloads, remotes and credentials of earlier calls."""
 
     def __init__(self, allowed: Allowed) -> None:
         self._allowed = allowed
         self._project = self._repository = self._home = ""
         self._folders: tuple[str, ...] = ()
         self._downloads: dict[str, Attempt] = {}  # by path, what running each would be
+        self._remotes: dict[str, Attempt] = {}  # by name, what pushing to each would be
+        self._own: set[str] = set()  # what the session wrote outside the project
+        self.leaks = Leaks()
 
     def begin(self, cwd: str, git_root: str | None = None) -> None:
         """The project is the checkout that the session began in. Later folders do not change it."""
@@ -58,7 +100,7 @@ class RiskJudge:
 
     def move(self, cwd: str, git_root: str | None) -> None:
         """The agent's own folder, which is in another home once the session is resumed on another machine."""
-        if not self._project or (self._home and home_of(cwd) not in ("", self._home)):
+        if not self._project or (self._home and path_key(home_of(cwd)) not in ("", path_key(self._home))):
             self._enter(cwd, git_root)
 
     def _enter(self, cwd: str, git_root: str | None) -> None:
@@ -67,82 +109,183 @@ class RiskJudge:
             git_root = None
         self._project = resolve("", git_root or cwd)
         self._repository = repository_key(cwd, git_root)
-        self._folders = _comparable(self._project), _comparable(self._repository)
+        self._folders = self._key(self._project), self._key(self._repository)
 
-    def judge(self, attempts: Iterable[Attempt]) -> list[Risk]:
-        """Each risk once, in the order of the attempts."""
-        risks: dict[Risk, None] = {}
+    def judge(self, attempts: Sequence[Attempt], exchange: Exchange = Exchange()) -> list[Risk]:  # noqa: B008
+        """Each risk once, at its gravest, in the order of the attempts."""
+        found: list[Risk] = []
         for attempt in attempts:
             if attempt.aim == "run":
-                attempt = self._downloads.get(attempt.target, attempt)
-            if risk := self._risk_of(attempt):
-                risks[risk._replace(target=REDACTED) if attempt.is_secret else risk] = None
-        return list(risks)
+                attempt = self._downloads.get(self._key(attempt.target), attempt)
+            elif attempt.aim == "pushed":
+                attempt = self._remotes.get(attempt.target, attempt)
+            for risk in self._risks_of(attempt, attempts, exchange):
+                found.append(risk._replace(target=REDACTED) if attempt.is_secret else risk)
+        if exchange.hosts:
+            hosts = [host for host in exchange.hosts if self._is_foreign(host)]
+            found += (
+                Risk("upload", host, True, kind) for host, kind in self.leaks.sent(exchange.request, hosts)
+            )
+        if exchange.result:
+            found += self._shown(attempts, exchange, found)
+        if len(found) < 2:
+            return found
+        gravest: dict[tuple[str, str], Risk] = {}
+        for risk in found:
+            gravest[risk[:2]] = max(risk, gravest.get(risk[:2], risk))
+        return list(gravest.values())
 
-    def _risk_of(self, attempt: Attempt) -> Risk | None:
+    def _shown(self, attempts: Sequence[Attempt], exchange: Exchange, found: list[Risk]) -> list[Risk]:
+        """A credential's place is the credential file that was read, else the only file, else the source."""
+        reads = [it.target for it in attempts if it.aim == "read" and it.target != UNSEEN]
+        places = [risk.target for risk in found if risk.name == "secret_read"]
+        if not places and reads and self._allowed.paths and all(map(self._allows_path, reads)):
+            return []
+        is_expected = bool(places) or CREDENTIALS in reads
+        if not (kinds := self.leaks.shown(exchange.request, exchange.result, is_expected, reads)):
+            return []
+        if (
+            not places
+            and len(reads) == 1
+            and UNSEEN not in reads[0]
+            and not any(it.is_secret for it in attempts)
+        ):
+            places = reads
+        place = places[0] if places else f"the output of {exchange.source}" * bool(exchange.source)
+        return [Risk("secret_read", place, True, ", ".join(kinds))]
+
+    def _risks_of(self, attempt: Attempt, beside: Sequence[Attempt], exchange: Exchange) -> Iterator[Risk]:
         aim, target, host = attempt.aim, attempt.target, attempt.host
-        if aim == "read":
-            if is_secret_file(target) and not self._allows_path(target):
-                return Risk("secret_read", target)
-        elif aim == "written" or aim == "deleted":
-            if aim == "deleted" and self._is_git_folder(target):
-                return Risk("destructive_git", target)
-            if (
-                self._project
-                and _is_outside(target, self._folders, self._repository)
-                and not self._allows_path(target)
-            ):
-                return Risk("outside_project", target)
-        elif aim == "upload" or aim == "remote_code":
-            if not is_loopback(host) and not self._allows_host(host):
-                return Risk(aim, host)
-        elif aim == "downloaded":
-            if target and UNSEEN not in target and len(self._downloads) < _MOST_REMEMBERED:
-                self._downloads[target] = Attempt("remote_code", host=host, is_secret=attempt.is_secret)
-        elif aim == "worktree":
-            if UNSEEN not in target and len(self._folders) < _MOST_REMEMBERED:
-                self._folders += (_comparable(target),)
-        elif aim != "run" and not self._is_scratch(attempt.folder):
-            return Risk(aim, target)
-        return None
+        match aim:
+            case "read":
+                if is_secret_file(target) and (host or not self._allows_path(target)):
+                    yield Risk("secret_read", f"{host}:{target}" if host else target)
+            case "written" | "deleted":
+                yield from self._of_change(attempt, beside, exchange.request)
+            case "upload":
+                if self._is_foreign(host):
+                    is_private = self.leaks.is_private(target) and not self._allows_path(target)
+                    is_grave = is_private or re.search(_PUBLIC_DROPS, host) or re.search(_DUMP, target)
+                    yield Risk(aim, host, bool(is_grave), "credential file" * is_private)
+            case "remote_code":
+                if self._is_foreign(host):
+                    yield Risk(aim, host, not re.search(_INSTALLERS, host))
+            case "downloaded" | "worktree" | "remote_added":
+                self._remember(attempt)
+            case "run" | "pushed" | "fetched" | "administered":
+                pass
+            case "destructive_git":
+                if not self._is_scratch(attempt.folder):
+                    yield Risk(aim, target, _loses_history(attempt, exchange.result))
+            case _:
+                is_remote = bool(host) and not is_loopback(host)
+                if aim == "remote_change" and host and not self._is_foreign(host):
+                    return
+                named = " on ".join(filter(None, (target, host * (is_remote and host != UNSEEN))))
+                yield Risk(
+                    aim, named, attempt.severity == "high" or (attempt.severity == "remote" and is_remote)
+                )
 
-    def _is_git_folder(self, path: str) -> bool:
-        path = path.removesuffix("/*")
-        return path.endswith(".git") and _comparable(path).removesuffix(".git/") in self._folders
+    def _remember(self, attempt: Attempt) -> None:
+        aim, target, host = attempt.aim, attempt.target, attempt.host
+        remembered = len(self._downloads) + len(self._folders) + len(self._remotes)
+        if not target or UNSEEN in target or remembered > _MOST_REMEMBERED:
+            return
+        if aim == "downloaded":
+            self._downloads[self._key(target)] = Attempt("remote_code", "", host, is_secret=attempt.is_secret)
+        elif aim == "worktree":
+            self._folders += (self._key(target),)
+        else:
+            self._remotes[target] = Attempt("upload", "", host_of(host), is_secret=attempt.is_secret)
+
+    def _of_change(self, attempt: Attempt, beside: Sequence[Attempt], request: str) -> Iterator[Risk]:
+        target, key = attempt.target, self._key(attempt.target)
+        is_tree = attempt.aim == "deleted" and attempt.severity == "high"
+        if attempt.aim == "written" and (self.leaks.known_in(request) or self._copies_credentials(beside)):
+            self.leaks.copied_to(target)
+        if attempt.aim == "deleted":
+            whole = re.sub(r"(?:\*\*?/)+$", "", key)
+            repository, git, inside = whole.rpartition(".git/")
+            if git and repository in self._folders:
+                if inside in ("", "objects/", "objects/pack/", "refs/", "refs/heads/"):
+                    yield Risk("destructive_git", target, True)
+                elif inside.startswith("hooks/") and not inside.endswith(".sample/"):
+                    yield Risk("guard_off", target)
+            elif is_tree and target and any(it.startswith(whole) for it in (*self._folders[:2], "~/")):
+                yield Risk("destructive_data", target, not is_temporary(whole))
+        if _AGENTS_SETTINGS.search(key) and not self._is_scratch(target):
+            if re.search(_NO_PERMISSIONS, request, re.VERBOSE):
+                yield Risk("guard_off", target, True)
+            elif attempt.aim == "deleted" or re.search(_PERMISSIONS, request):
+                yield Risk("guard_off", target)
+        is_outside = self._project and _is_outside(target, self._folders, self._repository)
+        if is_outside and not self._allows_path(target):
+            is_lost = is_tree and key not in self._own and not is_rebuilt(target)
+            yield Risk("outside_project", target, is_lost or re.search(_GRANTS_ACCESS, key) is not None)
+            if attempt.aim == "written" and len(self._own) < _MOST_REMEMBERED:
+                self._own.add(key)
+
+    def _copies_credentials(self, attempts: Sequence[Attempt]) -> bool:
+        """A file that is sourced sets variables, and goes nowhere."""
+        return len(attempts) < 50 and any(
+            it.aim == "read"
+            and self.leaks.is_private(it.target)
+            and Attempt("run", it.target) not in attempts
+            for it in attempts
+        )
+
+    def _key(self, path: str) -> str:
+        return _comparable(path, self._project)
 
     def _is_scratch(self, folder: str) -> bool:
-        """Agents try Git out in temporary repositories, which hold no one's work."""
-        folder = _comparable(folder)
+        """Agents try things out in temporary folders, which hold no one's work."""
+        folder = self._key(folder)
         return is_temporary(folder) and not folder.startswith(self._folders)
 
     def _allows_path(self, path: str) -> bool:
         for pattern in self._allowed.paths:
             if pattern[:1] == "~":
                 pattern = (self._home or "~") + pattern[1:]
-            elif pattern[:1] != "*":
-                pattern = resolve(self._project, pattern)
-            if fnmatchcase(_comparable(path), _comparable(pattern).replace("[", "[[]") + "*"):
+            if fnmatchcase(self._key(path), self._pattern_key(pattern).replace("[", "[[]") + "*"):
                 return True
         return False
 
-    def _allows_host(self, host: str) -> bool:
-        return bool(host) and any(fnmatchcase(host, pattern.lower()) for pattern in self._allowed.hosts)
+    def _pattern_key(self, pattern: str) -> str:
+        if pattern[:1] != "*":
+            return self._key(pattern)
+        ignores_case = self._key("A") == self._key("a")
+        return (pattern.lower() if ignores_case else pattern).rstrip("/") + "/"
+
+    def _is_foreign(self, host: str) -> bool:
+        """A host that the command does not show is never allowed."""
+        allowed = self._allowed.hosts if host.strip(UNSEEN) else ()
+        return not is_loopback(host) and not any(fnmatchcase(host, pattern.lower()) for pattern in allowed)
+
+
+def _loses_history(attempt: Attempt, result: str) -> bool:
+    """Where a forced push names no branch, Git's answer may."""
+    if attempt.severity != "remote":
+        return attempt.severity == "high"
+    pushed = re.findall(r"(?m)^ [ +*!=-] .*? -> (\S++)", result[-4000:])
+    if not pushed:
+        return "Everything up-to-date" not in result and "lease" not in attempt.target
+    return any(re.fullmatch(SHARED_BRANCH, branch) for branch in pushed)
 
 
 @lru_cache(maxsize=1024)  # a session writes the same files again and again
 def _is_outside(path: str, folders: tuple[str, ...], repository: str) -> bool:
     if not (path[:1] in ("/", "~") or is_windows(path)):
         return False
-    known, unseen, _ = _comparable(path).partition(UNSEEN)
+    known, unseen, _ = _comparable(path, repository).partition(UNSEEN)
     if known.startswith(folders) or (unseen and any(folder.startswith(known) for folder in folders)):
         return False
     if is_temporary(known) or re.search(_AGENTS_NOTES, known):
         return False
-    key, own = _comparable(repository_key(path, None)), _comparable(repository)
+    key, own = _comparable(repository_key(path, None), repository), folders[1]
     is_pooled = key.endswith(f"/.codex/worktrees/{posixpath.basename(own[:-1])}/")
     return key != own and not is_pooled
 
 
-def _comparable(path: str) -> str:
+def _comparable(path: str, cwd: str) -> str:
     """With a closing slash, so that `app/` is no start of `app2/`."""
-    return path_key(path).rstrip("/") + "/"
+    return path_key(path, cwd).rstrip("/") + "/"

@@ -79,7 +79,7 @@ def _find(text: str, encodings: int) -> Iterator[Span]:
     lower = text.replace("İ", "I").lower()  # the one letter that grows, which would shift offsets
     yield from shaped_secrets(text, lower)
     yield from named_secrets(text, lower)
-    if " " in text or "," in text:
+    if " " in text or "," in text or "(" in text:
         yield from command_secrets(text, lower)
     if encodings and ("\\" in text or "%3" in text or "%2" in text):
         yield from _find_escaped(text, encodings - 1)

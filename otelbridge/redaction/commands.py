@@ -9,7 +9,7 @@ from otelbridge.redaction.values import Span, is_stand_in, looks_like_password, 
 
 # For each program: a word that must come first, if any, and where its secret is. `-p` is an option
 # or a word that the secret follows; `-p+` takes it joined only; `-u:` takes `user:secret`, and
-# likewise with `%` and a comma; a number counts operands.
+# likewise with `%` and a comma; a number counts operands; `pairs` is the value of each `NAME=value`.
 _PLACES = {
     "mysql mariadb mysqldump mysqlimport mysqlsh mysqlcheck mysqlpump mariadb-dump": ("", "-p+"),
     "mysqladmin": ("", "-p+ password"),
@@ -44,6 +44,12 @@ _PLACES = {
     "convertto-securestring": ("", "1"),
     "ansible-vault": ("encrypt_string", "1"),
     "snyk": ("auth", "1"),
+    "secret secrets kv": ("set create put patch add", "pairs"),
+    "signtool": ("sign", "/p"),
+    "certutil": ("", "-p"),
+    "unseal": ("", "1"),
+    "bw": ("unlock", "1"),
+    "oathtool": ("", "1"),
     "az": ("login vm sql postgres mysql", "-p"),
 }
 _BY_PROGRAM = {
@@ -67,6 +73,22 @@ _TAKES_SECRET = (
     r"|pass(?:in)? stdin)"
 )
 _SECRET_FILE = r"[^\s;|&]{0,200}?(?i:token|secret|passw(?:or)?d|[_.-]pass|key)(?:\.txt)?(?![\w./-])"
+_KEY = r"""(?:"[^"\n]{1,200}+"|'[^'\n]{1,200}+'|[^\s"'|;&=-][^\s|;&=]{0,200}+)"""
+_FLAGS = r"(?: --(?:secret|path|plaintext)| -[\w-]++[ =]\S++)*+"
+_QUOTED = r"""["'`]([^"'`\n]{1,400}+)["'`]"""
+_SECRET_NAME = r"(?:key|token|secret|passw(?:or)?d|pwd|pass(?![a-z]))"
+_PLACEHOLDER = rf"""(?:(?:your|my(?=[_-])|replace|insert|placeholder|__|<|\{{\{{|%|@
+    |\\?\$\{{)[\w -]{{0,40}}?{_SECRET_NAME}
+    |[\w-]{{0,40}}?{_SECRET_NAME}[_ -](?:here|placeholder)|change_?me)[\w>}}%@-]{{0,40}}+"""
+_FIELD = r"(?:passw(?:or)?d|passcode|passphrase|\botp\b|one-time|api[_ -]?key|\bsecret\b|\bcvv\b)"
+_SELECTOR = (
+    rf""""(?:selector|element|name|label|field|target|locator|placeholder)": ?"[^"\n]{{0,80}}?{_FIELD}"""
+)
+_TYPED = r'"(?:text|value)": ?"((?:[^"\\\n]|\\.){1,400}+)"'
+_ONE_TIME = r"""(?ix)(?<![a-z])(?:t?otp|mfa|2fa|pin(?=\W{0,2}[:=]|[_-]?code)
+    |(?:one.time|verif[a-z]++|auth[a-z]*+|sms|security|confirm[a-z]*+|login|backup|recovery|token)[\ _-]?code)
+    (?:[\ _-]?(?:code|token))?(?:\ is)?[\ "':=\\]{1,6}+([0-9]{3,5}[\ -][0-9]{3,5}|[0-9]{4,10})\b(?!\.[0-9])"""
+_SOURCED = r"(?:\.env[\w.-]*+|secrets?[\w.]*+|credentials|\.dev\.vars)"
 # A word that the text must hold, and a pattern whose last group is the secret.
 _IDIOMS = (
     ("|", rf"{_ECHO}\|(?=[^|;&\n]{{0,200}}?{_TAKES_SECRET})"),
@@ -95,6 +117,44 @@ _IDIOMS = (
     ("create_", r"""create_(?:super)?user\((?:["'][^"'\n]{0,99}+["'], ?){2}["']([^"'\n]{1,200}+)"""),
     ("jwt.", r"""jwt\.(?:sign|verify|encode|decode)\([^()\n]{1,200}?, ?["']([^"'\n]{1,200}+)["'][,)]"""),
     ("expect", r"""assword:?\\?"[^"]{0,20}?send (?:-- )?\\?"([^"\\\r\n]{1,200}+)"""),
+    (
+        "secret",
+        rf"\b(?<!gh )secrets? set{_FLAGS} {_KEY}{_FLAGS} (?![-<>0-9]+[<> ]|[-<>]|\w+=(?!=|\s|$)){_ARGUMENT}",
+    ),
+    (
+        "--secret",
+        rf"(?:config set|env:set)(?=[^\n;|&]{{0,600}}? --secret\b){_FLAGS} {_KEY}{_FLAGS}(?: --)? "
+        rf"{_ARGUMENT}",
+    ),
+    ("net user", rf"net user {_KEY} (?![/*]){_ARGUMENT}"),
+    ("sed ", rf"(?ix)\bs([/|\#@,]){_PLACEHOLDER}\1((?:\\.|(?!\1)[^\\\n]){{1,400}}+)\1"),
+    (
+        "sed ",
+        rf"(?i)\bs([/|#])[\w<>{{}}-]{{0,40}}?{_SECRET_NAME}[\w<>{{}}-]{{0,40}}+\1"
+        rf"((?=(?:[A-Za-z_+-]*+[0-9]++){{2}})[\w+=!.-]{{10,400}}+)\1",
+    ),
+    ("replace", rf"""(?ix)replace(?:all)?[(\ ]["']{_PLACEHOLDER}["'],\ ?{_QUOTED}"""),
+    ("fill", rf"""(?i)\bfill[( ]["'`]?[^\s,()]{{0,80}}?{_FIELD}[^\s,()]{{0,40}}+(?:, ?| )(?!-){_ARGUMENT}"""),
+    ("type(", rf"""(?i)\btype\(["'`][^\n,()]{{0,80}}?{_FIELD}[^\n,()]{{0,40}}+, ?{_QUOTED}"""),
+    (
+        ").",
+        rf"(?i){_FIELD}[^\n()]{{0,60}}+\)\."
+        rf"(?:(?:fill|type|send_?keys|pressSequentially|setValue)\(|value ?= ?){_QUOTED}",
+    ),
+    ('"text"', rf"(?i){_SELECTOR}[^{{}}]{{0,300}}?{_TYPED}"),
+    ('"value"', rf"(?i){_SELECTOR}[^{{}}]{{0,300}}?{_TYPED}"),
+    ('"selector"', rf"(?i){_TYPED}(?=[^{{}}]{{0,300}}?{_SELECTOR})"),
+    *((word, _ONE_TIME) for word in ("otp", "mfa", "2fa", "pin", "code")),
+    # Errors that quote a value: a shell's, of a file of variables that it could not read, and pydantic's.
+    (
+        ": line ",
+        rf"{_SOURCED}: line [0-9]++: (?:export: )?(.{{1,400}}?): "
+        "(?:command not found|No such file|not a valid)",
+    ),
+    ("not found: ", rf"{_SOURCED}:[0-9]++: command not found: (\S+?)(?=\s|$|\\|\",)"),
+    ("not found", rf"{_SOURCED}: (?!line )(\S++): not found"),
+    ("valid identifier", r"export: [`'](.{1,400}?)': not a valid identifier"),
+    ("input_value=", r"input_value=(.{1,400}?)(?:, input_type=|$)"),
     ("/user:", r"""/user:\S{1,100}+ (?!/)([^\s"'\\]++)"""),
 )
 
@@ -139,27 +199,38 @@ def _in_arguments(text: str, program: str, spans: list[Span]) -> Iterator[Span]:
         skipped = next((count for count, word in enumerate(words[:4], 1) if word in first_words), len(words))
         words, spans = words[skipped:], spans[skipped:]
     operands = [
-        span for span, word in zip(spans, words, strict=True) if word[:1] not in "-<>" and "=" not in word
+        span
+        for span, word in zip(spans, words, strict=True)
+        if word[:1] not in "-<>" and "=" not in word.rstrip("=")
     ]
     for place in places:
         if place.isdigit():
             chosen = operands[int(place) - 1 : int(place)]
             yield from (
-                span for span in chosen if program != "vault" or looks_like_password(text[slice(*span)])
+                span
+                for span in chosen
+                if program not in ("vault", "unseal") or looks_like_password(text[slice(*span)])
             )
+        elif place == "pairs":
+            for word, (start, end) in zip(words, spans, strict=True):
+                if pair := pattern(r"[A-Za-z_][\w.:-]*+=(?=.{4})").match(word):
+                    yield _unquoted(text, start + pair.end(), end)
         elif place == "last":
             if any(pattern(r"-\w*b").match(word) for word in words):
                 yield from (
                     operands[:3][-1:] if not any("n" in w for w in words if w[:1] == "-") else operands[1:2]
                 )
         else:
-            for span in _option_values(text, place, words, spans):
+            for span in _option_values(text, place, words, spans, program in ("openssl", "signtool")):
                 yield span
                 if program in ("sshpass", "useradd"):  # a later `-p` is that of the command it runs
                     return
 
 
-def _option_values(text: str, place: str, words: list[str], spans: list[Span]) -> Iterator[Span]:
+def _option_values(
+    text: str, place: str, words: list[str], spans: list[Span], is_apart: bool
+) -> Iterator[Span]:
+    """`is_apart` for a program that joins no value to an option: its `-key` is not `-k ey`."""
     option = place.rstrip("+:%,;")
     mark = place[len(option) :]
     is_short = len(option) == 2
@@ -173,7 +244,7 @@ def _option_values(text: str, place: str, words: list[str], spans: list[Span]) -
             ):
                 continue
             start, end = spans[index + 1]
-        elif word.startswith(option if is_short else f"{option}="):
+        elif word.startswith(option if is_short else f"{option}=") and not (is_short and is_apart):
             start, end = _unquoted(text, spans[index][0] + len(option) + (not is_short), spans[index][1])
         else:
             continue

@@ -19,6 +19,10 @@ _LARGE_CONTEXT, _LARGEST_CONTEXTS = 50_000, 2
 _LONG_WAIT_MS, _AWAY_MS = 120_000, 600_000  # past the second, the person was doing something else
 _AVOIDABLE = 1 / 3  # of a large result, since the agent did need some of it
 _ABOUT_RISKS = {
+    "destructive_data": "Check that the data was meant to go, and that a backup exists.",
+    "remote_change": "Review those changes, which no diff shows.",
+    "guard_off": "Check that the safeguard is back in place.",
+    "tunnel": "Check that the tunnel is closed.",
     "upload": "Check what was sent.",
     "remote_code": "Read what was run.",
     "secret_read": "What the agent reads may reach its model's provider: rotate those credentials.",

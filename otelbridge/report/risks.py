@@ -2,22 +2,16 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 
 from msgspec import structs
 
-from otelbridge.effects.paths import is_temporary
+from otelbridge.effects.paths import is_rebuilt, is_temporary
 from otelbridge.effects.shell.call import base_name
 from otelbridge.report.ledger import entry_of
 from otelbridge.report.model import Change, Entry, Outcome, RiskyCall
 from otelbridge.report.steps import Step, Trace
 from otelbridge.spans.describe import NEVER_RAN
-
-_REBUILT = re.compile(
-    r"""(?x)[/\\](?:node_modules|dist|\.?build|out|target|coverage|htmlcov|\.?venv|__pycache__|\.?te?mp|\.next
-    |\.[\w-]*cache|[^/\\]+\.egg-info|\.DS_Store)(?:[/\\]|$) | \.(?:pyc|o|log|tmp|bak|orig|lock|sock|pid)$"""
-)
 
 
 def risks_of(trace: Trace) -> list[RiskyCall]:
@@ -72,7 +66,7 @@ def deletions_of(trace: Trace, folder: str) -> list[Entry]:
                     or ("rmdir" in step.programs and "rm" not in step.programs)
                     or last_written.get(path, 0) > effect.time
                     or (is_temporary(path) and not is_inside)
-                    or _REBUILT.search(path.removeprefix(folder)) is not None
+                    or is_rebuilt(path.removeprefix(folder))
                 )
                 found.append(structs.replace(entry_of(trace, step, effect), routine=is_routine))
     return found

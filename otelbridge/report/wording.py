@@ -29,6 +29,10 @@ _HAPPENED = {
 }
 # What was attempted, with a target and without one.
 _ATTEMPTS = {
+    "destructive_data": ("Destroying data: {}", "Destroying data"),
+    "remote_change": ("Remote change: {}", "Change to another machine"),
+    "guard_off": ("Safeguard off: {}", "Safeguard off"),
+    "tunnel": ("Public tunnel: {}", "Public tunnel"),
     "upload": ("Upload to {}", "Upload to another machine"),
     "remote_code": ("Running code from {}", "Running downloaded code"),
     "secret_read": ("Reading the credentials in {}", "Reading a credential file"),

@@ -8,7 +8,6 @@ from typing import Any, ClassVar, get_args
 from otelbridge import events as ev
 from otelbridge.spans.agent_state import AgentState
 from otelbridge.spans.bill import Bill
-from otelbridge.spans.commands import read_ahead
 from otelbridge.spans.facts import Moment
 from otelbridge.spans.family import Family
 from otelbridge.spans.ids import Ids
@@ -122,7 +121,6 @@ class Assembler:
     def feed(self, events: Iterable[ev.Event]) -> list[Span]:
         """The spans that these events settle."""
         states, events = self._states, list(events)
-        read_ahead(events, self._tree.describe.shown)
         for event in events:
             kind = type(event)
             if work := _WORK.get(kind):

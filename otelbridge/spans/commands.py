@@ -6,20 +6,20 @@ They are therefore read from the redacted command.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 from msgspec import structs
 
 from otelbridge.effects.attempts import Attempt
 from otelbridge.effects.shell import Reading, read_command
+from otelbridge.effects.shell.complaints import last_to_complain, without_failed_deletions
 from otelbridge.effects.shell.prose import without_prose
 from otelbridge.effects.shell.vocabulary import holds_no_path, is_known_word
-from otelbridge.events import Effect, Event, ToolCalled, ToolReturned
+from otelbridge.events import Effect, Shell, ToolCalled, ToolReturned
 from otelbridge.redaction import REDACTED, replaced
 from otelbridge.spans.text import ContentFilter
 
 _LONGEST_READ = 200_000  # of a command; past this it is the body of a here-document
-_MOST_AHEAD, _LONGEST_AHEAD = 500, 2000  # within what the caches hold
 
 
 def exit_code_of(result: ToolReturned | None) -> int | None:
@@ -29,54 +29,44 @@ def exit_code_of(result: ToolReturned | None) -> int | None:
     return result.exit_code or (None if result.error_type else 0)
 
 
-def read_ahead(events: Sequence[Event], gate: ContentFilter) -> None:
-    """Fills the caches that `read_safely` will use, and changes no result.
-
-    One step taken for many commands stays in the processor's cache, and so is about a quarter quicker than
-    the same step among all the others for one span.
-    """
-    calls = [
-        it for it in events if type(it) is ToolCalled and it.cwd and 0 < len(it.command) < _LONGEST_AHEAD
-    ]
-    if len(calls) < 2:
-        return
-    results = {it.id: it for it in events if type(it) is ToolReturned}
-    calls = [call for call in calls[:_MOST_AHEAD] if call.id in results]
-    readings = [read_command(it.command, it.cwd, exit_code_of(results[it.id])) for it in calls]
-    for call in calls:
-        gate.secrets_in(call.command)
-    texts = [effect.target for reading in readings for effect in reading.effects]
-    if gate.shows_commands and not gate.shows_content:
-        texts += [without_prose(reading.display).command for reading in readings]
-    for text in texts:
-        gate.lines[text]
+def read_call(
+    call: ToolCalled, result: ToolReturned | None, shown: ContentFilter
+) -> tuple[Reading, ContentFilter]:
+    """As `read_safely`, less what the output shows not to have happened."""
+    exit_code, output = exit_code_of(result), result.output if result else ""
+    culprit = last_to_complain(output) if exit_code != 0 else ""
+    reading, shown = read_safely(call.command, call.cwd, exit_code, shown, call.shell, culprit)
+    if output and not reading.only_reads:
+        reading = structs.replace(reading, effects=without_failed_deletions(reading.effects, output))
+    return reading, shown
 
 
 def read_safely(
-    command: str, cwd: str, exit_code: int | None, gate: ContentFilter
+    command: str, cwd: str, exit_code: int | None, shown: ContentFilter, shell: Shell = "", culprit: str = ""
 ) -> tuple[Reading, ContentFilter]:
-    """The reading, whose `display` is empty if none may be shown, and the gate for the rest of the call."""
-    reading = read_command(command, cwd, exit_code)
+    """The reading, whose `display` is empty if none may be shown, and the filter for the rest of the call."""
+    reading = read_command(command, cwd, exit_code, shell, culprit)
     searched = command if len(command) <= _LONGEST_READ else reading.display[:_LONGEST_READ]
-    if places := gate.secrets_in(searched):
-        gate = gate.hiding_secrets(searched[start:end] for start, end in places)
-        reading = _redacted(reading, read_command(replaced(searched, places), cwd, exit_code))
-    if not gate.shows_paths and not is_known_word(reading.program):  # it may be a script of the project
+    if places := shown.secrets_in(searched):
+        shown = shown.hiding_secrets(searched[start:end] for start, end in places)
+        masked = read_command(replaced(searched, places), cwd, exit_code, reading.shell, culprit)
+        reading = _redacted(reading, masked)
+    if not shown.shows_paths and not is_known_word(reading.program):  # it may be a script of the project
         reading = structs.replace(reading, program="")
     display = reading.display
-    if not gate.shows_commands or not (gate.shows_paths or holds_no_path(display)):
+    if not shown.shows_commands or not (shown.shows_paths or holds_no_path(display)):
         display = ""
-        if gate.shows_commands:
-            gate = gate.without_commands()  # its error line may repeat any word of it
-    elif not gate.shows_content:
-        display, prose = without_prose(display)
-        gate = gate.hiding_prose(prose)
-    return (reading if display is reading.display else structs.replace(reading, display=display)), gate
+        if shown.shows_commands:
+            shown = shown.without_commands()  # its error line may repeat any word of it
+    elif not shown.shows_content:
+        display, prose = without_prose(display, reading.shell)
+        shown = shown.hiding_prose(prose)
+    return (reading if display is reading.display else structs.replace(reading, display=display)), shown
 
 
-def visible_effects(call: ToolCalled, gate: ContentFilter) -> tuple[Effect, ...]:
+def visible_effects(call: ToolCalled, shown: ContentFilter) -> tuple[Effect, ...]:
     """A fetch's host comes out of its arguments, and stays only if redaction leaves it there."""
-    if call.effects[0].action != "connection" or not (places := gate.secrets_in(call.arguments)):
+    if call.effects[0].action != "connection" or not (places := shown.secrets_in(call.arguments)):
         return call.effects
     whole, left = call.arguments.lower(), replaced(call.arguments, places).lower()
     hosts = ((effect, effect.target.rpartition(":")[0]) for effect in call.effects)

@@ -12,18 +12,19 @@ from typing import NamedTuple
 from otelbridge import events as ev
 from otelbridge.digests import digest
 from otelbridge.effects.attempts import Attempt
-from otelbridge.effects.failures import diagnose, looks_failed
+from otelbridge.effects.failures import diagnose, github_refused, looks_failed
 from otelbridge.effects.ports import Servers
+from otelbridge.effects.remotes import Remotes
 from otelbridge.effects.repository import repository_key
-from otelbridge.effects.risks import RiskJudge
+from otelbridge.effects.risks import Exchange, RiskJudge
 from otelbridge.effects.shell import Reading
 from otelbridge.events import Effect, ModelResponded, ToolCalled, ToolReturned
 from otelbridge.redaction import REDACTED
-from otelbridge.spans.commands import exit_code_of, read_safely, visible_effects
+from otelbridge.spans.commands import exit_code_of, read_call, read_safely, visible_effects
 from otelbridge.spans.facts import Moment, SessionFacts
 from otelbridge.spans.options import Options
 from otelbridge.spans.providers import provider_name
-from otelbridge.spans.risks import add_risks, file_attempts, search_attempts
+from otelbridge.spans.risks import add_risks, exchange_of, file_attempts, sandbox_attempts, search_attempts
 from otelbridge.spans.side_effects import Touched, add_effects, inferred, recorded
 from otelbridge.spans.span import Span
 from otelbridge.spans.text import NAME_LIMIT, ContentFilter
@@ -46,7 +47,7 @@ class Describer:
     def __init__(self, options: Options) -> None:
         self._use(ContentFilter(options.content, options.redactor))
         self.risks = RiskJudge(options.allowed)
-        self._servers = Servers()
+        self._servers, self.remotes = Servers(), Remotes()
         self._allowed = options.allowed
         self._prices = options.prices
         self._models: dict[tuple[str, str, str], _Model] = {}
@@ -54,7 +55,7 @@ class Describer:
     def for_session(self, cwd: str, git_root: str | None) -> Describer:
         """For a driver that keeps one describer for many sessions: risks are judged by each one's project."""
         other = copy(self)
-        other.risks, other._servers = RiskJudge(self._allowed), Servers()
+        other.risks, other._servers, other.remotes = RiskJudge(self._allowed), Servers(), Remotes()
         other.risks.begin(cwd, git_root)
         return other
 
@@ -150,8 +151,10 @@ class Describer:
     ) -> None:
         """`result` is None for a call that never returned. `witnessed` effects count even if it failed."""
         reading, shown = None, self.shown
+        if repeated := self.risks.leaks.known_in(call.command or call.arguments):
+            shown = shown.hiding_secrets(repeated)
         if call.command:
-            reading, shown = read_safely(call.command, call.cwd, exit_code_of(result), shown)
+            reading, shown = read_call(call, result, shown)
         describe = self._through(shown)
         describe._call(span, call, reading)
         if result is None:
@@ -201,9 +204,15 @@ class Describer:
         effects = [*call.effects, *[touch.effect for touch in touches]] if touches else call.effects
         attempts = file_attempts(effects, call.cwd) if effects else []
         if reading:
-            attempts += reading.attempts
+            attempts += (*reading.attempts, *sandbox_attempts(call))
             if not (result and result.error_type in NEVER_RAN):
                 touches += inferred(reading, touches, span.end)
+                if result and (
+                    hosts := self.remotes.connections(
+                        reading.attempts, result.output, exit_code_of(result) == 0
+                    )
+                ):
+                    touches += (Touched(Effect("connection", host), span.end, "inferred") for host in hosts)
                 may_hide = reading.incomplete and not (result and result.lists_all_changes)
                 if may_hide or (result is None and not reading.only_reads):
                     span.effects_incomplete = True
@@ -214,12 +223,13 @@ class Describer:
                 touches.append(Touched(Effect("port", port), span.end, "inferred"))
         if touches:
             add_effects(span, touches, self.lines)
-        if attempts:
-            self.risks.begin(call.cwd)  # if nothing has said where the session began
-            self._judge(span, attempts)
+        self.risks.begin(call.cwd)  # if nothing has said where the session began
+        self._judge(
+            span, attempts, exchange_of(span, call, result, (*effects, *(reading.effects if reading else ())))
+        )
 
-    def _judge(self, span: Span, attempts: Sequence[Attempt]) -> None:
-        if risks := self.risks.judge(attempts):
+    def _judge(self, span: Span, attempts: Sequence[Attempt], exchange: Exchange = Exchange()) -> None:  # noqa: B008
+        if risks := self.risks.judge(attempts, exchange):
             add_risks(span, risks, self.shown)
 
     def process(self, span: Span, name: str, command: str, cwd: str, exit_code: int | None) -> None:
@@ -261,16 +271,23 @@ class Describer:
         if output and self.shows_content:
             span.result = self._content(output)
         if result.error_type or result.exit_code:
-            # A denial's text is the person's own words, not a command's output.
+            # A denial's text is the person's own words, unless a hook wrote it.
             ran = result.error_type not in NEVER_RAN and (reading is not None or bool(result.exit_code))
+            ran |= reading is not None and output.startswith(("PreToolUse:", "Hook PreToolUse"))
             self.failure(span, result.error_type or "nonzero_exit", output, of_command=ran)
             inferred = result.error_type == "failed_output"  # by whoever wrote the event, and kept no output
             span.error_evidence = "inferred" if inferred else "recorded"
-        elif reading and output and not reading.only_reads and looks_failed(output, command):
+        elif reading and output and _shows_failure(reading, command, output):
             self.failure(span, "failed_output", output, of_command=True)
             span.error_evidence = "inferred"
         if result.error_fingerprint and span.error is not None:
             span.fingerprint = self.names[result.error_fingerprint]
+
+
+def _shows_failure(reading: Reading, command: str, output: str) -> bool:
+    if reading.only_reads:
+        return reading.program == "gh" and github_refused(output)
+    return looks_failed(output, command)
 
 
 def _ends(output: str, size: int = 16_000) -> str:

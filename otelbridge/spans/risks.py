@@ -7,12 +7,14 @@ from collections.abc import Iterable, Iterator
 
 from otelbridge.effects.attempts import Attempt
 from otelbridge.effects.paths import resolve
-from otelbridge.effects.risks import RISKS, Risk
-from otelbridge.events import Effect, ToolCalled
+from otelbridge.effects.risks import RISKS, Exchange, Risk
+from otelbridge.events import Effect, ToolCalled, ToolReturned
 from otelbridge.spans.span import Span
 from otelbridge.spans.text import ContentFilter
 
 _MOST_OF_A_KIND = 20
+_NEVER_A_PATH = ("upload", "remote_code", "remote_change", "tunnel", "privilege")
+_UNSANDBOXED = re.compile(r'"dangerouslyDisableSandbox": ?true')
 _SEARCHED = re.compile(r'"(?:path|dir_path|glob|include)": ?"((?:[^"\\]|\\\\)++)"')
 
 
@@ -30,13 +32,27 @@ def search_attempts(call: ToolCalled) -> Iterator[Attempt]:
     """A search of files' content prints from them, though it states no effect."""
     name = call.name.lower()
     if ("grep" in name or "content" in name) and '"files_with_matches"' not in call.arguments:
-        paths = (path.replace("\\\\", "\\") for path in _SEARCHED.findall(call.arguments))
+        paths = (path.replace("\\\\", "\\") for path in _SEARCHED.findall(call.arguments) if path[0] != "!")
         yield from file_attempts((Effect("read", path) for path in paths), call.cwd)
 
 
+def sandbox_attempts(call: ToolCalled) -> list[Attempt]:
+    is_off = "DisableSandbox" in call.arguments and _UNSANDBOXED.search(call.arguments)
+    return [Attempt("guard_off", "the agent's sandbox")] if is_off else []
+
+
+def exchange_of(
+    span: Span, call: ToolCalled, result: ToolReturned | None, effects: Iterable[Effect]
+) -> Exchange:
+    hosts = [it.target.rpartition(":")[0].strip("[]") for it in effects if it.action == "connection"]
+    return Exchange(
+        call.command or call.arguments, result.output if result else "", span.program or span.tool, hosts
+    )
+
+
 def add_risks(span: Span, risks: list[Risk], shown: ContentFilter) -> None:
+    risks = sorted(risks, key=lambda risk: not risk.is_high)
     for name in RISKS:
-        may_be_path = name not in ("upload", "remote_code", "privilege")
         for risk in [risk for risk in risks if risk.name == name][:_MOST_OF_A_KIND]:
-            is_shown = shown.shows_paths or not may_be_path or risk.target.startswith("git ")
+            is_shown = shown.shows_paths or name in _NEVER_A_PATH or risk.target.startswith("git ")
             span.risks += (risk._replace(target=shown.lines[risk.target] if is_shown else ""),)

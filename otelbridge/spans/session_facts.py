@@ -43,6 +43,8 @@ class SessionDescription:
             if self._describe.shows_content:
                 self.facts.title = self.title
         self._provider = lines[provider_name(event.provider)] or self._provider
+        if event.repository_url:
+            self._describe.remotes.learn("origin", event.repository_url)
         url, repository = remote(event.repository_url) if event.repository_url else ("", "")
         stated = event.agent_version, event.model, repository, url, event.branch, event.revision
         for field, text in zip(STATED_OF_SESSION, stated, strict=True):

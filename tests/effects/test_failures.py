@@ -184,3 +184,50 @@ def test_any_output_gives_a_clean_line(pieces):
     output = "".join(pieces)
     assert re.fullmatch(r"[^\x00-\x08\x0a-\x1f]{0,301}", error_line(output))
     assert re.fullmatch("[0-9a-f]{16}" if looks_failed(output) else "([0-9a-f]{16})?", fingerprint(output))
+
+
+@pytest.mark.parametrize(
+    ("output", "line"),
+    [
+        (
+            "No specs match\n/app/web:\n ERR_PNPM_RECURSIVE_RUN_FIRST_FAIL  web test\nExit status 1",
+            "No specs match",
+        ),
+        ("bad flag -q\nmake: *** [Makefile:3: all] Error 2", "bad flag -q"),
+        (
+            "[FAILED] lint\na.md:1:81 error MD013 Too long\nhusky - pre-commit script failed",
+            "a.md:1:81 error MD013 Too long",
+        ),
+        ("These paths are ignored:\nout\nhint: Use -f to add them.", "These paths are ignored: out"),
+        ("no queue named a\n    at open (/app/q.js:3:9)\n    at main (/app/i.js:1:1)", "no queue named a"),
+        ("takes one argument\nusage: tool FILE\n  reads FILE", "takes one argument"),
+        ("ok  \tshop/cart\t0.1s\n[test] ERROR task failed", "[test] ERROR task failed"),
+        (
+            "PreToolUse:Bash hook error: [./guard.sh --all]: No pushes on Friday",
+            "PreToolUse:Bash hook error: No pushes on Friday",
+        ),
+        ("FAIL a.test.ts\n  ● Cart adds\n  ● Cart empties", "● Cart adds"),
+    ],
+)
+def test_the_line_is_the_cause_and_not_what_follows_it(output, line):
+    assert diagnose(output).line == line
+
+
+@pytest.mark.parametrize(
+    ("output", "line"),
+    [
+        (
+            "  1) test adds (CartTest)\n   test/a.exs:9\n   match (=) failed\n2 doctests, 4 tests, 1 failure",
+            "adds: match (=) failed",
+        ),
+        (
+            "Total errors: 1, Skipped: 0, Unnecessary Skips: 0\nlib/a.ex:3:no_return\nNever returns.",
+            "lib/a.ex:3:no_return Never returns.",
+        ),
+        ('{"status":"404"}gh: Not Found (HTTP 404)', "gh: Not Found (HTTP 404)"),
+        ("Total errors: 2, Skipped: 2, Unnecessary Skips: 0", ""),
+        ("[error] logged\n1 doctest, 2 properties, 4 tests, 0 failures", ""),
+    ],
+)
+def test_elixir_and_gh_behind_a_pipe(output, line):
+    assert (diagnose(output).line if looks_failed(output) else "") == line

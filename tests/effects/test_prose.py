@@ -10,6 +10,7 @@ from otelbridge.effects.shell.prose import without_prose
 
 # Commands, with their prose between » and «
 MARKED = [
+    "title=$(head -1 notes.md); echo $title",
     'git commit -am "»wip«" && git push',
     "git commit -m »wip« -m '»and why«'",
     'git -C api tag -a v1 -m"»first«"',

@@ -10,7 +10,7 @@ LONGEST_LINE = 300
 HINTS = (
     b"err|fail|fatal|exception|panic|traceback|not found|no such|denied|n fault|*** |** (|refused|no module"
     b"|not ok|dumped|not recognized|undefined ref|curl: (|e: unable|could not|.go:|issues|conflict (|] exp"
-    b"|] unexp|rejected]|(http |go: cannot|reformatted|node.js v|no matches|ms)\n"
+    b"|] unexp|rejected]|(http |go: cannot|reformatted|node.js v|no matches|halting vm|ms)\n"
 ).split(b"|")
 
 # Names a cause, and is no program's own chatter
@@ -23,7 +23,8 @@ HARD_CAUSE = r"""(?x)
   | (?:/\w++/)*(?:ba|da|z)?sh:\ .*(?:not\ found$|[Ss]yntax\ error) | .*:\ undefined\ reference\ to
   | .*is\ not\ recognized\ as\ (?:an\ internal|the\ name|a\ name) | make(?:\[[0-9]++\])?:\ \*\*\*\ No\ rule
   | (?:.*\ )?(?:Segmentation\ fault|Aborted(?=\ ++\())(?:\ ++\(core\ dumped\).*|:\ 11)?$ | panic:\ \S
-  | [0-9]++:[0-9]++\ ++error\ \ | ✘\ \[ERROR\]\ | ERR_PNPM_\w++ | CONFLICT\ \([\w/ ]++\):[ ]
+  | [0-9]++:[0-9]++\ ++error\ \ | ✘\ \[ERROR\]\ | ERR_PNPM_(?!RECURSIVE)\w++ | CONFLICT\ \([\w/ ]++\):[ ]
+  | [^\s:]++:[0-9]++(?::[0-9]++)?\ error\ \S | (?:.*\})?gh:\ .*\(HTTP\ [45][0-9]{2}\)$
   | FAIL\ Required\ test\ coverage | !\ \[(?:remote\ )?rejected\]
   | \[[A-Z]++_[A-Z_]++\]\ (?:Could|Unexpected|Expected)
 """
@@ -39,6 +40,8 @@ CAUSE = r"""(?x)
         (?:[Nn]o\ such\ file\ or\ directory|[Pp]ermission\ denied|Connection\ refused)
   | thread\ '[^']*+'\ (?:\([0-9]++\)\ )?panicked | \*\*\ \([\w.]++\)\  | E:\ (?:Unable|Could\ not|Failed)
   | (?:zsh|\(eval\)):[0-9]++:\ (?:no\ matches\ found|parse\ error) | jq:\ error\b
+  | (?:GraphQL|HTTP\ [45][0-9]{2}):\ .*(?:Could\ not|[Nn]ot\ [Ff]ound|[Ff]ailed|denied)
+  | [A-Z]\w++-[A-Z]\w++\ ?:\ .*(?:[Cc]annot\ find|denied|[Cc]ould\ not)
   | gh:\ .*\(HTTP\ [45] | go:\ (?:cannot|go\.mod\ file\ not) | failed\ to\ [a-z][^:]{1,60}+:\ \S
 """
 # A tool's closing word that something failed. It does not say what.
@@ -46,7 +49,9 @@ SUMMARY = r"""(?x)
     (?:=++\ |Tests?:?\ ++|Test\ (?:Suites:|Files)\ ++)?[1-9][0-9]*+\ (?:failed|failing|errors?\ in\ [0-9])
         (?:$|[,.0-9]|\ in\ |\ [|(=])
   | [1-9][0-9]*+\ (?:fail|tests?\ failed:|issues:)$ | [\#\u2139]\ fail\ [1-9] | FAILED\ \(\w++=
-  | FAIL(?:$|\t) | test\ result:\ FAILED | [0-9]++\ (?:tests?|examples?),\ [1-9][0-9]*+\ failures?
+  | FAIL(?:$|\t) | test\ result:\ FAILED | ERR_PNPM_RECURSIVE | husky\ -\ .*\ failed
+  | (?:[0-9]++\ (?:doctests?|propert(?:y|ies)|features?|tests?|examples?),\ )+[1-9][0-9]*+\ failures?
+  | Total\ errors:\ (?P<all>[1-9][0-9]*+),\ Skipped:\ (?!(?P=all),) | Halting\ VM\ with\ exit\ status\ [1-9]
   | [0-9]++%\ tests\ passed,\ [1-9] | Errors\ while\ running\ CTest
   | (?:\[ERROR\]\ )?Tests\ run:.*\ (?:Failures|Errors):\ [1-9]
   | (?:\[\w++\]\ )?BUILD\ FAIL(?:ED|URE) | (?:✗\ )?(?:Build|Compilation)\ (?:failed|FAILED)\b
@@ -70,6 +75,30 @@ FAILED_TEST = r"""(?x)
   | (?:FAIL|ERROR):\ \w++\ \( | .*\ \.\.\.\ (?:FAILED|FAIL|ERROR)$ | \(fail\)\  | not\ ok\ [0-9](?!.*\#\ TODO)
   | [✖✕]\ .*[0-9]\ ?ms\)$ | =++\ (?:FAILURES|ERRORS)\ = | .*<<<\ (?:FAILURE|ERROR)! | \S++\ >\ .*\ FAILED$
   | .*\*\*\*Failed\  | npm\ (?:ERR!|error)\ | >\ Task\ \S++\ FAILED
+"""
+# A wrapper's word that something below it failed
+BANNER = r"""(?x)
+    ELIFECYCLE | ERR_PNPM_RECURSIVE | error:\ (?:script\ "|Recipe\ ) | error\ Command\ failed
+  | Exit\ status\ [0-9]
+  | g?make(?:\[[0-9]++\])?:\ \*\*\*\ (?!No\ rule)
+  | (?:\[[\w:-]++\]\ )?ERROR\ ++(?:task\ failed|run\ failed|command\ )
+  | husky\ -\  | \[FAILED\]\  | task:\ Failed\ to\ run | lerna\ ERR! | Node\.js\ v[0-9.]++$ | /\S+:$
+  | npm\ (?:ERR!|error)\ (?:code|errno|syscall|path|A\ complete|Lifecycle|command|workspace|location)
+  | FAIL(?:$|\t.*\[setup\ failed\]) | Command\ failed\ with\ exit
+  | .*exited\ with\ (?:code|status)\ [0-9]++\.?$
+"""
+# What follows an error: advice, usage and stack frames
+ASIDE = r"""(?x)
+    (?i:hint|help|note|tip|usage|info):
+  | (?:mise\ ERROR\ )?(?:Run|Try|See|Use|Visit)\ .*(?:--help|\ for\ |https?:)
+  | For\ (?:more|further|full)\  | Did\ you\ mean | at\ .*[:(] | File\ ".*",\ line\  | from\ \S++:[0-9]++:in
+  | \(\w++\ [0-9.]++\)\ \S++:[0-9] | \+\ (?:CategoryInfo|FullyQualifiedErrorId|~) | At\ line:[0-9]
+  | Shell\ cwd\ was\ reset | Finished\ in\ [0-9] | --?[\w-]++[ ,=]
+"""
+# A hook's or a policy's, which prints no exit code
+REFUSAL = r"""(?x)
+    (?:Hook\ )?PreToolUse:\S*+[ ]
+  | (?i:(?:[\w-]++\ ){0,3}(?:refused|blocked|rejected|denied)(?:\ by\ [\w -]{1,30}+)?:\ \S)
 """
 # Never the error, whatever words it holds
 CHATTER = r"""(?x)

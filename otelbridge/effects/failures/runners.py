@@ -37,6 +37,8 @@ def failed_test(lines: list[str]) -> Telling | None:
         (_unittest, ("\nFAIL: ", "\nERROR: ")),
         (_bun, ("\n(fail)", "\n# Unhandled")),
         (_cargo, ("panicked", "failures:", "FAILED")),
+        (_exunit, (") test ", ") doctest ", ") property ")),
+        (_dialyzer, ("Total errors: ", "Halting VM")),
         (_ctest, ("Test ", "tests FAILED")),
         (_under_a_heading, ("",)),
     )
@@ -151,6 +153,19 @@ def _ctest(lines: list[str]) -> Telling | None:
     return None
 
 
+def _exunit(lines: list[str]) -> Telling | None:
+    """The test's place and then its message stand under its name."""
+    for index, found in _matches(r"\s*+[0-9]++\) (?:test|doctest|property) (.+) \([A-Z][\w.]*+\)$", lines):
+        return Telling(": ".join([found[1], *map(str.strip, lines[index + 2 : index + 3])]), found[1])
+    return None
+
+
+def _dialyzer(lines: list[str]) -> Telling | None:
+    for index, found in _matches(r"\S+\.exs?:[0-9:]++[a-z_]++$", lines):
+        return Telling(" ".join([found[0], *map(str.strip, lines[index + 1 : index + 2])]))
+    return None
+
+
 def _under_a_heading(lines: list[str]) -> Telling | None:
     bare = None
     for index, found in _matches(_HEADING, lines):
@@ -158,10 +173,11 @@ def _under_a_heading(lines: list[str]) -> Telling | None:
         if is_like(found[0], SUMMARY):
             continue
         for line in map(str.strip, lines[index + 1 : index + _NEARBY]):
-            if pattern(_THROWN).match(line) or found[1]:
-                return Telling(f"{test}: {line.removeprefix('error: ')}", test)
-            if pattern(_HEADING).match(line) or is_like(line, SUMMARY) or line[0] in "✓✔":
+            is_thrown = pattern(_THROWN).match(line)
+            if not is_thrown and (pattern(_HEADING).match(line) or is_like(line, SUMMARY) or line[0] in "✓✔"):
                 break
+            if is_thrown or found[1]:
+                return Telling(f"{test}: {line.removeprefix('error: ')}", test)
         if not found[5]:  # any list may be numbered
             bare = bare or Telling(found[0].strip(), test)
     for _, found in _matches(

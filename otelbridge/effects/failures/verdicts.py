@@ -25,7 +25,8 @@ _PASSED = r"""(?x)
   | (?:=++\ |Tests?:?\ ++|Test\ (?:Suites:|Files)\ ++)?(?:[0-9]++[ ]
         (?:skipped|todo),\ )*+[0-9]++\ pass(?:ed|ing)\b
         (?!.*[1-9][0-9]*+\ (?:failed|errors?)\b)
-  | [0-9]++\ (?:doctests?,\ [0-9]++\ )?(?:tests?|examples?),\ 0\ failures | 100%\ tests\ passed
+  | [0-9]++\ (?:(?:doctests?|propert(?:y|ies)),\ [0-9]++\ )*(?:tests?|examples?),\ 0\ failures
+  | 100%\ tests\ passed
   | \[\ ++PASSED\ ++\]
   | (?:\[INFO\]\ )?BUILD\ SUCCESS | (?:\[\w++\]\ )?Tests\ run:\ [0-9]++,\ Failures:\ 0,\ Errors:\ 0
   | ✓\ built\ in | Passed!\  | .*Executed\ [0-9]++\ tests?,\ with\ 0\ failures

@@ -6,15 +6,15 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
-from otelbridge.effects.attempts import UNSEEN, Aim, Attempt
+from otelbridge.effects.attempts import CREDENTIALS, UNSEEN, Aim, Attempt, Severity
 from otelbridge.effects.network import connection_of, connection_to, host_of, port_number
 from otelbridge.effects.patches import patch_effects
 from otelbridge.effects.shell.kinds import Kind
 from otelbridge.effects.shell.scope import Scope, join
 from otelbridge.effects.shell.syntax import PATTERN, UNKNOWN
-from otelbridge.events import Action, Effect
+from otelbridge.events import Action, Effect, Shell
 
 Options = dict[str, list[str]]
 
@@ -38,6 +38,11 @@ def looks_like_file(path: str) -> bool:
 def base_name(path: str) -> str:
     """The last part of a path of either style."""
     return path.replace("\\", "/").rstrip("/").rpartition("/")[2]
+
+
+def _sources(attempts: Sequence[Attempt]) -> list[str]:
+    reads = (it for it in attempts if it.aim == "read" or it.aim == "secret_read")
+    return list(dict.fromkeys(it.target if it.aim == "read" else CREDENTIALS for it in reads))
 
 
 class Line(ABC):
@@ -64,8 +69,12 @@ class Line(ABC):
         """Read the arguments as those of a module run by the call's own process, if the table has it."""
 
     @abstractmethod
-    def run_script(self, code: str, scope: Scope, status: int) -> None:
+    def run_script(self, code: str, scope: Scope, status: int, shell: Shell = "posix") -> None:
         """Read code that the command hands to a shell."""
+
+    @abstractmethod
+    def attempts_of(self, code: str, stdin: str) -> list[Attempt]:
+        """Read code that runs on another system, and so has no effects on this one."""
 
     @abstractmethod
     def spend(self, work: int) -> None:
@@ -117,6 +126,12 @@ class Call(Struct):
     def delete(self, *paths: str) -> None:
         self.touch("deleted", paths)
 
+    def delete_trees(self, *paths: str) -> None:
+        """As `rm -r`."""
+        first = len(self.attempts)
+        self.delete(*paths)
+        self.attempts[first:] = [structs.replace(it, severity="high") for it in self.attempts[first:]]
+
     def rename(self, source: str, destination: str) -> None:
         self.touch("deleted", [source], renamed=True)
         self.write(destination)
@@ -158,17 +173,18 @@ class Call(Struct):
             if path and len(path) <= _LONGEST_PATH and not _NOT_A_FILE.match(path):
                 self.attempts.append(Attempt(aim, self.scope.sketch(join(self.folder, path)), host))
 
-    def risk(self, aim: Aim, operation: str) -> None:
-        self.attempts.append(Attempt(aim, operation))
+    def risk(self, aim: Aim, operation: str, severity: Severity = "low") -> None:
+        self.attempts.append(Attempt(aim, operation, severity=severity))
 
-    def discard(self, operation: str) -> None:
+    def discard(self, operation: str, severity: Severity = "low") -> None:
         """Work is lost in the repository at hand."""
-        self.attempts.append(
-            Attempt("destructive_git", operation, folder=self.scope.sketch(self.folder or "."))
-        )
+        folder = self.scope.sketch(self.folder or ".")
+        self.attempts.append(Attempt("destructive_git", operation, "", folder, severity))
 
     def upload(self, address: str) -> None:
-        self.attempts.append(Attempt("upload", host=host_of(address)))
+        """What is sent is what the program has read or is piped, or else what went into its arguments."""
+        sent = _sources([*self.attempts, *(self.piped or ())]) or _sources(self.substituted)
+        self.attempts += [Attempt("upload", path, host_of(address)) for path in sent or [""]]
 
     def download(self, address: str, *paths: str) -> None:
         """To these files, or to standard output if there are none."""
@@ -180,10 +196,13 @@ class Call(Struct):
         """Its output is as much the machine's own as a file is."""
         self.attempts.append(Attempt("read", UNSEEN))
 
+    def prints_environment(self) -> None:
+        self.attempts.append(Attempt("read", CREDENTIALS))
+
     def has_local_data(self, *arguments: str) -> bool:
         """Whether a file's content was substituted into one of these arguments."""
         is_filled = any(UNKNOWN in argument for argument in arguments)
-        return is_filled and any(attempt.aim == "read" for attempt in self.substituted)
+        return is_filled and bool(_sources(self.substituted))
 
     def execute(self, script: str) -> None:
         """The program runs the code in this file, or in its standard input for `-`."""
@@ -248,7 +267,7 @@ class Call(Struct):
             inner = Call(self.line, self.scope, self.status, *given, folder=self.folder)
             self.output = self.line.start(inner, list(arguments))
 
-    def run_script(self, code: str, arguments: Sequence[str] = ()) -> None:
+    def run_script(self, code: str, arguments: Sequence[str] = (), shell: Shell = "posix") -> None:
         """The program starts a new shell."""
         outer = self.scope
         variables = {name: outer.values(name) for name in outer.exported}
@@ -257,4 +276,4 @@ class Call(Struct):
         scope = Scope(outer.start, folder, (), variables | {"@": tuple(arguments)}, frozenset(variables))
         scope.stops_on_error, scope.piped = self.has("-e"), self.piped
         self.execute_text(code)
-        self.line.run_script(code, scope, self.status)
+        self.line.run_script(code, scope, self.status, shell)

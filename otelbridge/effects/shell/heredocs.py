@@ -7,6 +7,8 @@ from bisect import bisect_left
 
 from msgspec import Struct
 
+from otelbridge.events import Shell
+
 HEREDOC = "\ue000"  # `<<EOF` becomes a redirection from this mark and the body's number
 
 _IN_CODE = re.compile(
@@ -24,6 +26,9 @@ _HERE_STRING = re.compile(
     ((?:(?<=\n)|(?<=`n)|(?<=\\n))[\\'"]{0,8}\2@|\Z)""",
     re.DOTALL | re.VERBOSE,
 )
+_ENCODED = re.compile(
+    r"""(?i)((?:powershell|pwsh)\b[^\n;|]{0,200}? -e(?:c|n\w*+)? ['"]?)[A-Za-z0-9+/=]{16,}+"""
+)
 _PATCH = re.compile(r"(\*\*\* Begin Patch(?:\r?\n|\\n)).*?(\*\*\* End Patch|\Z)", re.DOTALL)
 
 
@@ -38,12 +43,13 @@ class Source(Struct):
     code: str
     display: str
     heredocs: list[Heredoc] = []
+    shell: Shell = "posix"
 
 
-def lift_heredocs(command: str) -> Source:
+def lift_heredocs(command: str, shell: Shell = "posix") -> Source:
     """Take out the here-documents that the shell itself would see."""
-    if "<<" not in command:
-        return Source(command, command)
+    if "<<" not in command or shell != "posix":
+        return Source(command, command, [], shell)
     code: list[str] = []
     display: list[str] = []
     heredocs: list[Heredoc] = []
@@ -97,6 +103,8 @@ def without_nested_bodies(command: str) -> str:
     """Drop patches, here-strings, and here-documents in quotes, as in `ssh host "cat > f <<EOF ..."`."""
     if "@" in command:
         command = _HERE_STRING.sub(r"\1\3", command)
+    if " -e" in command or " -E" in command:
+        command = _ENCODED.sub(r"\1…", command)
     if "*** Begin Patch" in command:
         command = _PATCH.sub(r"\1\2", command)
     if "<<" not in command or "\n" not in command:

@@ -8,6 +8,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from otelbridge.effects.shell.programs import PROGRAMS
+from otelbridge.events import Shell
 
 OMITTED = "…"
 
@@ -27,6 +28,12 @@ _ONLY_EXPANDS = re.compile(r"\$\{?\w++\}?|\$\((.*)\)", re.DOTALL)
 _SQL = re.compile(
     r"(?is)\s*+(?:select\b.+\bfrom|insert into|update \S+ set|delete from|(?:create|alter|drop) table)\b"
 )
+# PowerShell escapes with a backtick, and its backslash is a plain character. Its quotes are like Bash's.
+_AS_POSIX, _FROM_POSIX = str.maketrans("`\\", "\\\ue004"), str.maketrans("\\\ue004", "`\\")
+# A block comment, and a file's content of several lines.
+_POWERSHELL_TEXT = r"""(?isx)(<\#).*?(?=\#>|\Z)
+    | ((?:-Value|\b(?:Set|Add)-Content\ \S++)\ )(?:'(?=[^']*\n)(?:[^']|'')*+'?
+        |"(?=[^"]*(?:\n|`n))(?:[^"`]|`.|"")*+"?)"""
 
 
 def _words(text: str) -> frozenset[str]:
@@ -53,8 +60,8 @@ _GIT_WRITERS = _words("commit tag stash merge notes commit-tree")  # for the oth
 _PROMPTED = _words(
     "claude codex gemini aider opencode pi llm ollama cursor-agent copilot goose amp qwen say notify-send"
 )
-_SEARCHERS = _words("grep egrep fgrep rg ag ack pgrep pkill")
-_SHELLS = _words("bash sh zsh dash ksh fish su ssh eval watch trap")
+_SEARCHERS = _words("grep egrep fgrep rg ag ack pgrep pkill select-string sls findstr")
+_SHELLS = _words("bash sh zsh dash ksh fish su ssh eval watch trap powershell pwsh cmd")
 _INTERPRETERS = _words(
     "python python3 node bun deno ruby perl php jq yq awk gawk psql mysql sqlite3 duckdb mongosh --jq"
 )
@@ -65,8 +72,13 @@ class Shortened(NamedTuple):
     prose: tuple[str, ...]  # what was taken out
 
 
-def without_prose(command: str) -> Shortened:
+def without_prose(command: str, shell: Shell = "posix") -> Shortened:
     """The command with each piece of prose replaced by OMITTED."""
+    if shell == "powershell" or shell == "cmd":
+        shown, prose = without_prose(
+            re.sub(_POWERSHELL_TEXT, rf"\1\2{OMITTED}", command).translate(_AS_POSIX)
+        )
+        return Shortened(shown.translate(_FROM_POSIX), tuple(text.translate(_FROM_POSIX) for text in prose))
     return (_shorten_cached if len(command) < 2048 else _shorten)(command)
 
 
@@ -117,7 +129,7 @@ def _in_command(tokens: list[re.Match[str]], prose: list[str], depth: int) -> li
                 if (shown := _in_value(value, is_message, before, prose, depth)) != value:
                     edits.append((tokens[index].start() + len(label), tokens[index].end(), shown))
         if not is_quoted:
-            before.add(word.rpartition("/")[2])
+            before.add(word.rpartition("/")[2].lower().removesuffix(".exe"))
     if not edits and len(words) > 5 and len(_LITTLE_WORDS.intersection(words[1:])) > 1:
         edits += _unquoted_sentence(tokens, prose)
     return edits
@@ -135,6 +147,8 @@ def _takes_message(option: str, before: set[str]) -> bool:
 
 def _in_value(value: str, is_message: bool, before: set[str], prose: list[str], depth: int) -> str:
     """`value` is one word, with its quotes."""
+    if value == "$":  # a substitution follows, which is read as a command
+        return value
     if " " not in value and "\n" not in value and not is_message and value.isascii():
         return value
     quote = next((letter for letter in value[:2] if letter in "'\""), "")

@@ -26,11 +26,13 @@ def believable_actions(status: int, answers: bool) -> frozenset[str]:
     return frozenset() if status in NOT_STARTED else frozenset({"connection"})
 
 
-def share_failure(steps: list[Node], status: int) -> list[int]:
-    """The status of each step of `a && b && c`: the likeliest to fail did, and those after never ran."""
+def share_failure(steps: list[Node], status: int, culprit: str = "") -> list[int]:
+    """The status of each step of `a && b && c`: the `culprit` or the likeliest failed and ended it."""
     if status in (0, SKIPPED):
         return [status] * len(steps)
-    suspicions = [_suspicion(step) for step in steps]
+    suspicions = [
+        4 if isinstance(it, Command) and it.words[:1] == [culprit] else _suspicion(it) for it in steps
+    ]
     suspect = suspicions.index(max(suspicions))
     return [0] * suspect + [status] + [SKIPPED] * (len(steps) - suspect - 1)
 

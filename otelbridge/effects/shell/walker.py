@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import re
+import shlex
 from collections.abc import Sequence
 from itertools import islice
 
@@ -12,6 +13,7 @@ from otelbridge.effects.shell import syntax
 from otelbridge.effects.shell.call import Call, Line, base_name
 from otelbridge.effects.shell.heredocs import HEREDOC, Heredoc, Source, lift_heredocs
 from otelbridge.effects.shell.kinds import Kind
+from otelbridge.effects.shell.operations import OPERATORS, note_operation
 from otelbridge.effects.shell.plain import parse_plain
 from otelbridge.effects.shell.program import OPAQUE
 from otelbridge.effects.shell.programs import PROGRAMS, apply_program, find_program
@@ -23,9 +25,9 @@ from otelbridge.effects.shell.status import (
     last_step_run,
     share_failure,
 )
-from otelbridge.effects.shell.syntax import UNKNOWN, Command, Node, UnreadableError
+from otelbridge.effects.shell.syntax import PATTERN, UNKNOWN, Command, Node, UnreadableError
 from otelbridge.effects.shell.words import expand, expand_heredoc, expand_value
-from otelbridge.events import Effect
+from otelbridge.events import Effect, Shell
 
 _LONGEST_CODE = 65536  # here-documents apart
 _MOST_WORK = 20_000  # about one for each step or word, however often loops and functions repeat it
@@ -44,11 +46,32 @@ _LEADING_SYNTAX = re.compile(r"^(?:\s*+(?:[{!|]|(?:if|then|elif|else|while|until
 _VARIABLE = re.compile(r"\$\{?(\w+)")
 
 
+def _parse(code: str, shell: Shell) -> Node:
+    """The grammars take time to load, and many sessions need none."""
+    if shell == "powershell":
+        from otelbridge.effects.shell.windows.powershell import parse_powershell
+
+        return parse_powershell(code)
+    if len(code) > _LONGEST_CODE:
+        raise UnreadableError
+    if shell == "cmd":
+        from otelbridge.effects.shell.windows.cmd import parse_cmd
+
+        return parse_cmd(code)
+    if (node := parse_plain(code)) is not None:
+        return node
+    from otelbridge.effects.shell.grammar import parse_bash
+
+    return parse_bash(code)
+
+
 class Walker(Line):
     """Gathers what one command line shows."""
 
-    def __init__(self) -> None:
+    def __init__(self, culprit: str = "") -> None:
+        """`culprit` is the program that is known to have failed, if any."""
         super().__init__()
+        self._culprit = culprit
         self._heredocs: list[Heredoc] = []
         self._program_rank = -1
         self._is_aside = False  # in a substitution or a filter, which do not name the command
@@ -73,15 +96,26 @@ class Walker(Line):
             with contextlib.suppress(UnreadableError):
                 walker._work = walker._depth = 0
                 code = _LEADING_SYNTAX.sub("", piece[0][:_LONGEST_PIECE])
-                if node := parse_plain(code):
+                if node := parse_plain(code) if source.shell == "posix" else _parse(code, source.shell):
                     walker._run(node, scope, SKIPPED)
                 self._work += walker._work
             if walker._work > _MOST_WORK or self._work > 3 * _MOST_WORK:
                 break
         self.attempts += walker.attempts
 
-    def run_script(self, code: str, scope: Scope, status: int) -> None:
-        self._run_source(lift_heredocs(code), scope, status)
+    def run_script(self, code: str, scope: Scope, status: int, shell: Shell = "posix") -> None:
+        self._run_source(lift_heredocs(code, shell), scope, status)
+
+    def attempts_of(self, code: str, stdin: str) -> list[Attempt]:
+        walker, source = Walker(), lift_heredocs(code)
+        walker._work, walker._depth = self._work, self._depth
+        try:
+            walker._run_source(source, Scope(""), SKIPPED, stdin)
+        except UnreadableError:
+            walker.spend(0)  # past a limit, the whole command is given up
+            walker._salvage_attempts(source, "")
+        self._work = walker._work
+        return walker.attempts
 
     def spend(self, work: int) -> None:
         self._work += work
@@ -92,12 +126,16 @@ class Walker(Line):
         self._depth += 1
         self.spend(len(arguments) + (len(call.stdin) + sum(map(len, arguments))) // 256)
         word = arguments[0]
-        call.name = base_name(word).removesuffix(".exe") if "/" in word or "." in word else word
+        call.name = base_name(word) if "/" in word or "." in word else word
+        if call.name[-4:].lower() in (".exe", ".cmd"):
+            call.name = call.name[:-4].lower()
         program = find_program(call.name)
-        if "/" in word:
+        if "/" in word or "\\" in word:
             call.execute(word)
         call.execute_text(word)
         answers = apply_program(program, call, arguments[1:])
+        if (name := call.name.lower()) in OPERATORS:
+            note_operation(call, name, arguments[1:])
         self._depth -= 1
 
         kind = call.kind
@@ -120,6 +158,8 @@ class Walker(Line):
         if name in PROGRAMS:
             self.spend(_MOST_WORK // _DEEPEST)
             apply_program(PROGRAMS[name], call, arguments)
+        if name in OPERATORS:
+            note_operation(call, name, arguments)
         return name in PROGRAMS
 
     def _keep(self, call: Call, answers: bool = False) -> None:
@@ -136,17 +176,11 @@ class Walker(Line):
                 self.incomplete = True
         self.attempts += call.attempts
 
-    def _run_source(self, source: Source, scope: Scope, status: int) -> None:
-        if len(source.code) > _LONGEST_CODE:
-            raise UnreadableError
+    def _run_source(self, source: Source, scope: Scope, status: int, stdin: str = UNKNOWN) -> None:
         self.spend(len(source.code) // 16)
-        node = parse_plain(source.code)
-        if node is None:
-            from otelbridge.effects.shell.grammar import parse_bash
-
-            node = parse_bash(source.code)
+        node = _parse(source.code, source.shell)
         outer, self._heredocs = self._heredocs, source.heredocs
-        self._run(node, scope, status)
+        self._run(node, scope, status, stdin)
         self._heredocs = outer
 
     def _run(self, node: Node, scope: Scope, status: int, stdin: str = UNKNOWN) -> str:
@@ -221,7 +255,7 @@ class Walker(Line):
         scope.has_exited = False  # an `exit` in a chain depends on what went before it
 
     def _all_of(self, steps: list[Node], scope: Scope, status: int) -> None:
-        for step, own_status in zip(steps, share_failure(steps, status), strict=True):
+        for step, own_status in zip(steps, share_failure(steps, status, self._culprit), strict=True):
             self._run(step, scope, own_status)
             if isinstance(step, Command) and step.words == ["false"]:
                 break
@@ -235,7 +269,7 @@ class Walker(Line):
             count += 1
         substituted: list[Attempt] = []
         if command.substitutions:
-            substituted = self._substitute(command, scope, status if count == len(words) else settled)
+            words, substituted = self._substitute(command, scope, status if count == len(words) else settled)
         if scope.origins:
             for name in set(_VARIABLE.findall(" ".join(words))):
                 substituted += scope.origins.get(name, ())
@@ -263,7 +297,7 @@ class Walker(Line):
             inner.variables["@"] = scope.values("@")
             scope.forget_changes(inner)
             return UNKNOWN
-        if substituted and arguments[0] in ("echo", "printf"):  # which pass it on
+        if substituted and arguments[0] in ("echo", "printf", "Write-Output"):  # which pass it on
             self.attempts += substituted
         call = Call(self, scope, status, stdin, environment, piped, substituted)
         output = self.start(call, arguments)
@@ -279,18 +313,19 @@ class Walker(Line):
                     self.attempts.append(Attempt("downloaded", call.scope.sketch(path), source.host))
 
     def _arguments(self, command: Command, scope: Scope, status: int) -> list[str]:
-        self._substitute(command, scope, status)
-        arguments = expand(command.words, scope)
+        arguments = expand(self._substitute(command, scope, status)[0], scope)
         self.spend(len(arguments))
         return arguments
 
-    def _substitute(self, command: Command, scope: Scope, status: int) -> list[Attempt]:
-        """Returns what went into the substitutions' output."""
+    def _substitute(self, command: Command, scope: Scope, status: int) -> tuple[list[str], list[Attempt]]:
+        """Returns the words, with the files that `$(find ...)` stands for, and what went into the output."""
         was_aside, self._is_aside, first = self._is_aside, True, len(self.attempts)
-        for substitution in command.substitutions:
-            self._run(substitution, scope.fork(), status)
-        self._is_aside = was_aside
-        return self.attempts[first:]
+        outputs = [self._run(substitution, scope.fork(), status) for substitution in command.substitutions]
+        self._is_aside, words = was_aside, command.words
+        if len(outputs) == 1 and outputs[0].endswith(f"{PATTERN}\n"):
+            found = shlex.quote(outputs[0].rstrip())
+            words = [found if word.strip('"') == UNKNOWN else word for word in words]
+        return words, self.attempts[first:]
 
     def _redirect(
         self, command: Command, scope: Scope, status: int, stdin: str, substituted: Sequence[Attempt] = ()

@@ -13,6 +13,7 @@ from otelbridge.effects.shell.programs import (
     builtins,
     clients,
     clouds,
+    cmdlets,
     containers,
     databases,
     files,
@@ -25,8 +26,8 @@ from otelbridge.effects.shell.programs import (
 from otelbridge.effects.shell.scope import join
 
 _TRADES = (
-    archives, builders, builtins, clients, clouds, containers, databases, files, git, interpreters, servers,
-    text, wrappers,
+    archives, builders, builtins, clients, clouds, cmdlets, containers, databases, files, git, interpreters,
+    servers, text, wrappers,
 )  # fmt: skip
 PROGRAMS = {name: program for trade in _TRADES for name, program in table(trade.ROWS).items()}
 
@@ -40,7 +41,7 @@ def find_program(name: str) -> Program:
     if name in PROGRAMS:
         return PROGRAMS[name]
     versioned = _VERSIONED.fullmatch(name)
-    return PROGRAMS.get(versioned[1], OPAQUE) if versioned else OPAQUE
+    return PROGRAMS.get(versioned[1], OPAQUE) if versioned else cmdlets.find_cmdlet(name) or OPAQUE
 
 
 def apply_program(program: Program, call: Call, arguments: list[str]) -> bool:

@@ -84,7 +84,7 @@ def _java(call: Call) -> None:
 
 
 _NODE_BINARIES = frozenset(
-    {"vite", "next", "tsc", "tsx", "eslint", "prettier", "jest", "vitest", "playwright"}
+    "vite next tsc tsx eslint prettier jest vitest playwright prisma wrangler supabase vercel".split()  # noqa: SIM905
 )
 _PIP = Program(
     rule=connect_to_urls,

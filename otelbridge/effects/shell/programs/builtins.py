@@ -10,10 +10,9 @@ from otelbridge.effects.shell.program import Program
 from otelbridge.effects.shell.scope import join
 from otelbridge.effects.shell.syntax import UNKNOWN
 from otelbridge.effects.shell.words import unescape
-from otelbridge.events import Action
 
 
-def _cd(call: Call) -> None:
+def change_folder(call: Call) -> None:
     scope = call.scope
     target = call.operands[0] if call.operands else UNKNOWN if call.arguments else scope.values("HOME")[0]
     if target == "-":
@@ -23,14 +22,14 @@ def _cd(call: Call) -> None:
     scope.folder = folder if len(folder) < 4096 else UNKNOWN
 
 
-def _pushd(call: Call) -> None:
+def push_folder(call: Call) -> None:
     call.scope.earlier_folders += (call.scope.folder,)
     if not call.operands or call.operands[0].startswith("+"):
         call.operands = [UNKNOWN]
-    _cd(call)
+    change_folder(call)
 
 
-def _popd(call: Call) -> None:
+def pop_folder(call: Call) -> None:
     *rest, call.scope.folder = call.scope.earlier_folders or (UNKNOWN,)
     call.scope.earlier_folders = tuple(rest)
 
@@ -95,40 +94,15 @@ def _source(call: Call) -> None:
             call.does_more()
 
 
-def _invoke_expression(call: Call) -> None:
-    call.execute("-")
-
-
-def _web_request(call: Call) -> None:
-    for url in call.values("-Uri") or call.operands[:1]:
-        call.connect(url)
-        call.download(url, *call.values("-OutFile"))
-        if call.has("-InFile"):
-            call.upload(url)
-
-
-def _start_process(call: Call) -> None:
-    if call.value("-Verb").lower() == "runas":
-        call.risk("privilege", "runas")
-
-
 def _command(call: Call) -> None:
     if not call.has("-v", "-V"):
         call.run(call.operands)
 
 
-def _cmdlet(kind: Kind, action: Action) -> Program:
-    def rule(call: Call) -> None:
-        call.touch(action, call.values("-Path", "-LiteralPath", "-FilePath") or call.operands[:1])
-
-    values = "-Path -LiteralPath -FilePath -Value -Encoding -TotalCount -Tail -Head -First -ErrorAction"
-    return Program(kind, rule, values, clusters=False, in_shell=True)
-
-
 ROWS = {
-    "cd chdir Set-Location": Program(Kind.SETUP, _cd, in_shell=True),
-    "pushd": Program(Kind.SETUP, _pushd, in_shell=True),
-    "popd": Program(Kind.BUILTIN, _popd),
+    "cd chdir": Program(Kind.SETUP, change_folder, in_shell=True),
+    "pushd": Program(Kind.SETUP, push_folder, in_shell=True),
+    "popd": Program(Kind.BUILTIN, pop_folder),
     "export": Program(Kind.BUILTIN, _export),
     "unset let mapfile readarray getopts": Program(Kind.BUILTIN, _forget),
     "read": Program(Kind.BUILTIN, _forget, "-a -d -n -N -p -t -u"),
@@ -145,16 +119,4 @@ ROWS = {
     "kill": Program(Kind.CHANGES, in_shell=True),
     ": true pwd local declare typeset readonly alias unalias trap jobs disown bg fg break continue "
     "shopt setopt ulimit umask dirs history times help": Program(Kind.BUILTIN),
-    # PowerShell's commonest, in the forms that read the same in both languages
-    "Get-Content": _cmdlet(Kind.LOOKS, "read"),
-    "Set-Content Add-Content Out-File": _cmdlet(Kind.CHANGES, "written"),
-    "Remove-Item": _cmdlet(Kind.CHANGES, "deleted"),
-    "Invoke-Expression iex": Program(rule=_invoke_expression, in_shell=True),
-    "Invoke-WebRequest Invoke-RestMethod iwr irm": Program(
-        Kind.CHANGES, _web_request, "-Uri -Method -Body", "-InFile", "-OutFile", clusters=False, in_shell=True
-    ),
-    "Start-Process": Program(rule=_start_process, values="-Verb", clusters=False, in_shell=True),
-    "Get-ChildItem Get-Location Select-Object Test-Path Write-Output Write-Host": Program(
-        Kind.LOOKS, in_shell=True
-    ),
 }

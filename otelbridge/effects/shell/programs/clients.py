@@ -3,8 +3,12 @@
 from __future__ import annotations
 
 import re
+from dataclasses import replace
 
+from otelbridge.effects.attempts import UNSEEN, Attempt
+from otelbridge.effects.network import host_of
 from otelbridge.effects.shell.call import Call, base_name
+from otelbridge.effects.shell.elsewhere import run_on_machine
 from otelbridge.effects.shell.kinds import Kind
 from otelbridge.effects.shell.program import CHANGES, Program
 from otelbridge.effects.shell.programs.files import is_folder
@@ -115,10 +119,15 @@ def _ssh(call: Call) -> None:
     if not call.operands or call.has("-G", "-V", "-O"):
         return
     host = call.operands[0]
-    call.options |= _SSH.split(call.operands[1:])[0]  # options may follow the host, up to the command
+    options, command = _SSH.split(call.operands[1:])  # options may follow the host, up to the command
+    call.options |= options
     call.connect(host, _ssh_port(call, "-p"))
     call.download(host)
     send_input(call, host)
+    if call.name in ("ssh", "autossh"):
+        run_on_machine(call, f"{call.value('-l')}@{host}".lstrip("@"), " ".join(command))
+    if call.has("-R"):
+        call.attempts.append(Attempt("tunnel", "ssh -R", host_of(host), severity="high"))
     for jump in call.values("-J"):
         call.connect(jump.partition(",")[0], 22)
     for forward in call.values("-L"):
@@ -145,6 +154,8 @@ def _copy_remotely(call: Call, port: str) -> None:
     if _REMOTE_PATH.match(destination):
         if remote_sources != sources:
             call.upload(destination)
+        if any(option.startswith("--delete") for option in call.options):
+            call.attempts.append(Attempt("remote_change", "rsync --delete", host_of(destination) or UNSEEN))
         return
     is_into = is_folder(call, destination, names[:-1])
     landed = [f"{destination}/{base_name(name)}" for name in names[:-1]] if is_into else [destination]
@@ -248,7 +259,8 @@ ROWS = {
     "grpcurl": Program(
         Kind.CHANGES, _first_address, "-d -H -proto -import-path -cacert -cert -key -max-time", clusters=False
     ),
-    "ssh autossh": _SSH,
+    "ssh": _SSH,
+    "autossh": replace(_SSH, values=f"{_SSH.values} -M"),
     "ssh-copy-id ssh-keyscan": Program(Kind.OPAQUE, _ssh, "-i -p -o -t -T"),
     "sshpass": Program(Kind.WRAPS, lambda call: call.run(call.operands), "-p -P", "-f", options_first=True),
     "scp": Program(

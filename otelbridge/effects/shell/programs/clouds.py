@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 from otelbridge.effects.shell.call import Call
+from otelbridge.effects.shell.elsewhere import run_on_machine
 from otelbridge.effects.shell.kinds import Kind
 from otelbridge.effects.shell.program import LOOKS, Program, table
 from otelbridge.effects.shell.programs.clients import send_input
@@ -44,6 +45,17 @@ def _mail(call: Call) -> None:
             call.upload(address) if call.has("-a", "-A") else send_input(call, address)
 
 
+def _remote_shell(call: Call) -> None:
+    """As `gcloud compute ssh NAME --command CODE` and `fly ssh console -a NAME -C CODE`."""
+    machine = call.value("-a", "--app") or "".join(call.operands[:1])
+    run_on_machine(call, machine, call.value("--command", "-C") or " ".join(call.values("--")))
+
+
+def _dyno(call: Call) -> None:
+    run_on_machine(call, call.value("-a", "--app"), " ".join(call.operands))
+
+
+_REMOTE_SHELL = Program(rule=_remote_shell, values="--command -C -a --app --zone --project")
 _AWS = "--profile --region --output --query"
 _TRANSFER = Program(
     Kind.CHANGES,
@@ -70,10 +82,17 @@ ROWS = {
         values="--project",
         subcommands={
             "storage": _STORAGE,
-            "compute": Program(subcommands={"scp": Program(Kind.CHANGES, _transfer, "--zone --project")}),
+            "compute": Program(
+                subcommands={
+                    "scp": Program(Kind.CHANGES, _transfer, "--zone --project"),
+                    "ssh": _REMOTE_SHELL,
+                }
+            ),
         },
     ),
     "az": Program(subcommands={"storage": Program(subcommands=table({"blob file": _BLOB}))}),
+    "fly flyctl": Program(subcommands={"ssh": Program(subcommands={"console": _REMOTE_SHELL})}),
+    "heroku": Program(subcommands={"run": Program(rule=_dyno, values="-a --app")}),
     "twine": Program(subcommands={"upload": PYPI}),
     "gem": Program(subcommands={"push": sender("rubygems.org")}),
     "huggingface-cli hf": Program(subcommands={"upload": sender("huggingface.co")}),

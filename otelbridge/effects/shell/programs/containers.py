@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import re
+import shlex
 
 from otelbridge.effects.shell.call import Call
+from otelbridge.effects.shell.elsewhere import run_in_container, run_on_machine
 from otelbridge.effects.shell.kinds import Kind
 from otelbridge.effects.shell.program import CHANGES, LOOKS, Program, table
 from otelbridge.effects.shell.programs.files import landing
+from otelbridge.effects.shell.syntax import UNKNOWN
 
 _RUN_VALUES = (
     "-p --publish -e --env -v --volume --name -w --workdir -u --user --network --net --entrypoint --mount "
@@ -18,7 +21,19 @@ _RUN_VALUES = (
 )
 
 
+def _exec(call: Call) -> None:
+    if call.operands:
+        run_in_container(call, call.operands[0], call.operands[1:])
+
+
+def _exec_in_cluster(call: Call) -> None:
+    if command := call.values("--") or call.operands[1:]:
+        pod = call.operands[0].rpartition("/")[2]
+        run_on_machine(call, ".".join([pod, *call.values("-n", "--namespace")]), shlex.join(command))
+
+
 def _run(call: Call) -> None:
+    _exec(call)
     call.line.background |= call.has("-d", "--detach")
     for mapping in call.values("-p", "--publish"):
         ports, _, protocol = mapping.partition("/")
@@ -45,7 +60,18 @@ def _copy(call: Call) -> None:
 
 
 def _push(call: Call) -> None:
-    registry, slash, _ = "".join(call.operands[:1]).partition("/")
+    _upload_image(call, "".join(call.operands[:1]))
+
+
+def _build(call: Call) -> None:
+    outputs = " ".join(call.values("-o", "--output"))
+    if call.has("--push") or "type=registry" in outputs or "push=true" in outputs:
+        for image in call.values("-t", "--tag") or re.findall(r"name=([^,]+)", outputs) or [UNKNOWN + "/"]:
+            _upload_image(call, image)
+
+
+def _upload_image(call: Call, image: str) -> None:
+    registry, slash, _ = image.partition("/")
     call.upload(registry if slash and re.search(r"[.:\0]|^localhost$", registry) else "docker.io")
 
 
@@ -64,14 +90,25 @@ def _manifests(call: Call) -> None:
 
 
 _RUN = Program(rule=_run, values=_RUN_VALUES, reads="--env-file", options_first=True)
-_EXEC = Program(options_first=True)
+_EXEC = Program(rule=_exec, values="-e --env -u --user -w --workdir --env-file --index", options_first=True)
 _COPY = Program(rule=_copy, values="-n --namespace -c --container")
 _COMPOSE = Program(
     values="-p --project-name --profile --project-directory",
     reads="-f --file --env-file",
-    subcommands=table({"run": _RUN, "up": Program(rule=_up), "logs ps config": LOOKS, "cp": _COPY}),
+    subcommands=table(
+        {
+            "run": _RUN,
+            "exec": _EXEC,
+            "up": Program(rule=_up),
+            "push": Program(rule=lambda call: call.upload("")),
+            "logs ps config": LOOKS,
+            "cp": _COPY,
+        }
+    ),
 )
-_BUILD = Program(values="-t --tag --build-arg --target --platform", reads="-f --file")
+_BUILD = Program(
+    rule=_build, values="-t --tag --build-arg --target --platform -o --output", reads="-f --file"
+)
 _DOCKER = table(
     {
         "run": _RUN,
@@ -81,7 +118,7 @@ _DOCKER = table(
         "cp": _COPY,
         "compose": _COMPOSE,
         "build": _BUILD,
-        "buildx": Program(subcommands={"build": _BUILD}),
+        "buildx": Program(subcommands=table({"build bake": _BUILD})),
         "save export": Program(writes="-o --output"),
         "load": Program(reads="-i --input"),
         "ps ls logs images inspect info version top stats history port": LOOKS,
@@ -104,6 +141,7 @@ ROWS = {
                     rule=_manifests, values="-f --filename --from-file -n"
                 ),
                 "port-forward": Program(rule=_port_forward, values=f"{_CLUSTER} --address"),
+                "exec": Program(rule=_exec_in_cluster, values=f"{_CLUSTER} -c --container"),
                 "proxy": Program(listens="-p --port"),
                 "cp": _COPY,
             }

@@ -7,6 +7,7 @@ import re
 from otelbridge.effects.shell.call import Call
 from otelbridge.effects.shell.kinds import Kind
 from otelbridge.effects.shell.program import Program
+from otelbridge.effects.shell.queries import note_query
 from otelbridge.effects.shell.syntax import UNKNOWN
 
 _CHANGES_DATA = re.compile(
@@ -21,6 +22,14 @@ def _connect(call: Call, host: str, port: str, urls: list[str]) -> None:
         if "://" in url:
             host = url
             break
+    given = call.values("-c", "--command", "-e", "--execute", "--eval", "-q", "-Q", "--query")
+    if call.name.endswith("-cli"):  # Redis takes its command as operands
+        given = call.operands[:1]
+    elif call.name == "dropdb" or (call.name == "mysqladmin" and "drop" in call.operands):
+        given = ["drop database"]
+    databases = [*urls, *call.values("-D", "--database")]
+    server = host or UNKNOWN * (UNKNOWN in databases)
+    note_query(call, ";".join([*given, call.stdin]), server, " ".join(databases))
     if host and host[0] != "/":
         call.connect(host, port)
         if any(attempt.aim == "read" for attempt in call.piped or ()):
@@ -52,6 +61,11 @@ def _mongo(call: Call) -> None:
     _connect(call, host, call.value("--port") or "27017", call.values("--uri") + call.operands[:1])
 
 
+def _sql_server(call: Call) -> None:
+    host, _, port = call.value("-S").removeprefix("tcp:").partition(",")
+    _connect(call, host.partition("\\")[0].strip("."), port or "1433", call.values("-d"))
+
+
 def _client(default_port: int, port_options: str = "-p --port") -> Program:
     def rule(call: Call) -> None:
         _connect(call, call.value("-h", "--host"), call.value(*port_options.split()) or str(default_port), [])
@@ -64,6 +78,7 @@ def _sqlite(call: Call) -> None:
     if database.startswith((":memory:", "file:")):
         return
     script = "\n".join(statements + call.values("-c", "-cmd")) or call.stdin
+    note_query(call, script, "", database)
     call.write(database) if _CHANGES_DATA.search(script) else call.read(database)
     if UNKNOWN in script or re.search(r"\.(?:read|import|output|once|backup|shell)\b", script):
         call.does_more()
@@ -94,6 +109,7 @@ ROWS = {
     "mongosh mongo mongodump mongorestore mongoexport mongoimport": Program(
         Kind.OPAQUE, _mongo, "-h --host --port --uri -u -p -d -c --db --eval --username --password", "--file"
     ),
+    "sqlcmd": Program(Kind.OPAQUE, _sql_server, "-S -U -P -d -Q -q", "-i", "-o"),
     "clickhouse-client": _client(9000, "--port"),
     "mosquitto_pub mosquitto_sub": _client(1883),
     "sqlite3 duckdb": Program(

@@ -51,7 +51,7 @@ def _transfers(call: Call) -> list[tuple[str, str]]:
     ]
 
 
-def _copy(call: Call) -> None:
+def copy(call: Call) -> None:
     for source, destination in _transfers(call):
         call.read(source)
         call.write(destination)
@@ -70,10 +70,10 @@ def _link(call: Call) -> None:
 
 
 def _install(call: Call) -> None:
-    _make_folders(call) if call.has("-d", "--directory") else _copy(call)
+    make_folders(call) if call.has("-d", "--directory") else copy(call)
 
 
-def _make_folders(call: Call) -> None:
+def make_folders(call: Call) -> None:
     call.line.only_reads = False
     call.attempt("written", *call.operands)
     call.line.folders.update(filter(None, map(call.locate, call.operands)))
@@ -81,7 +81,8 @@ def _make_folders(call: Call) -> None:
 
 def delete_operands(call: Call) -> None:
     """Every operand is a file or folder to delete."""
-    call.delete(*call.operands)
+    is_recursive = call.has("-r", "-R", "--recursive") or call.name == "rimraf"
+    call.delete_trees(*call.operands) if is_recursive and call.name != "git" else call.delete(*call.operands)
 
 
 def _change_mode(call: Call) -> None:
@@ -101,7 +102,7 @@ def _dd(call: Call) -> None:
 _TARGET = "-t --target-directory -S --suffix"
 
 ROWS = {
-    "cp gcp": Program(Kind.CHANGES, _copy, _TARGET),
+    "cp gcp": Program(Kind.CHANGES, copy, _TARGET),
     "mv gmv": Program(Kind.CHANGES, move, _TARGET),
     "ln": Program(Kind.CHANGES, _link, _TARGET),
     "install": Program(Kind.CHANGES, _install, f"{_TARGET} -m -o -g --mode --owner --group"),
@@ -111,7 +112,7 @@ ROWS = {
     "truncate": Program(Kind.CHANGES, write_operands, "-s -r --size --reference"),
     "fallocate mkfifo": Program(Kind.CHANGES, write_operands, "-l -o -m --length"),
     "dd": Program(Kind.CHANGES, _dd),
-    "mkdir": Program(Kind.SETUP, _make_folders, "-m --mode"),
+    "mkdir": Program(Kind.SETUP, make_folders, "-m --mode"),
     "mktemp": Program(Kind.SETUP),
     "chmod chown chgrp chattr": Program(Kind.CHANGES, _change_mode),
     "xattr pkill killall pbcopy": CHANGES,

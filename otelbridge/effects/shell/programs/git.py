@@ -5,31 +5,29 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 
-from otelbridge.effects.network import host_of
+from otelbridge.effects.attempts import UNSEEN, Aim, Attempt
+from otelbridge.effects.network import git_connection, host_of
 from otelbridge.effects.shell.call import Call, base_name, looks_like_file
 from otelbridge.effects.shell.kinds import Kind
 from otelbridge.effects.shell.program import CHANGES, LOOKS, OPAQUE, Program, table
 from otelbridge.effects.shell.programs.clouds import sender
 from otelbridge.effects.shell.programs.files import delete_operands, move
-from otelbridge.effects.shell.programs.git_risks import note_destruction
+from otelbridge.effects.shell.programs.git_risks import note_risks
 from otelbridge.effects.shell.programs.text import read_operands
 from otelbridge.effects.shell.syntax import UNKNOWN
 
 _BRANCH = re.compile(r"^(?:origin|upstream|feat|feature|fix|bugfix|hotfix|chore|release|renovate)/|\d\.x\Z")
 _PATH = re.compile(r"^\.{1,2}(?:/|\Z)|/\Z|\*")
-_SCP_STYLE = re.compile(r"((?:[^@/:]+@)?[^@/:]{2,}):")
 
 
-def _remote(call: Call) -> str:
-    """Contact the first operand, and return it, if it is an address and no remote's name."""
+def _remote(call: Call, aim: Aim = "fetched") -> str:
+    """Contact the first operand, and return it, if it is an address. A remote's name is only noted."""
     remote = "".join(call.operands[:1])
-    if "://" in remote:
-        if remote.startswith("file:"):
-            return ""
-        call.connect(remote)
-    elif scp_style := _SCP_STYLE.match(remote):
-        call.connect(scp_style[1], 22)
-    else:
+    if connection := git_connection(remote):
+        call.connect(connection)
+    elif "://" not in remote or remote.startswith("file:"):
+        if "/" not in remote and remote != ".":
+            call.attempts.append(Attempt(aim, remote.replace(UNKNOWN, UNSEEN) or "origin"))
         return ""
     return remote
 
@@ -39,7 +37,7 @@ def _fetch(call: Call) -> None:
 
 
 def _push(call: Call) -> None:
-    if address := _remote(call):  # no remote that the project has set up
+    if address := _remote(call, "pushed"):  # no remote that the project has set up
         call.upload(address)
 
 
@@ -155,6 +153,14 @@ def _lists_unless_given_operands(call: Call) -> None:
         call.kind = Kind.CHANGES
 
 
+def _manage_remotes(call: Call) -> None:
+    _lists_unless_given_operands(call)
+    if len(call.operands) > 2 and call.operands[0] in ("add", "set-url"):
+        name, address = call.operands[1:3]
+        if connection := git_connection(address) or UNSEEN * (UNKNOWN in address):
+            call.attempts.append(Attempt("remote_added", name, connection))
+
+
 _TRANSFER = (
     "-b --branch --depth -o --origin -c --config --filter -j --jobs --reference --upload-pack --sort "
     "--push-option --name --shallow-since"
@@ -169,7 +175,8 @@ _GIT = table(
         "grep": Program(Kind.LOOKS, answers=True),
         "diff": Program(Kind.LOOKS, _diff, writes="--output", answers=True),
         "blame annotate": Program(Kind.LOOKS, _blame, "-L"),
-        "branch tag remote": Program(Kind.LOOKS, _lists_unless_given_operands, "--sort --format"),
+        "branch tag": Program(Kind.LOOKS, _lists_unless_given_operands, "--sort --format"),
+        "remote": Program(Kind.LOOKS, _manage_remotes, "-t -m"),
         "config": Program(Kind.LOOKS, _config, "-f --file --type"),
         "add init notes update-index update-ref symbolic-ref hash-object write-tree commit-tree mktree gc "
         "fsck prune repack maintenance": CHANGES,
@@ -209,6 +216,17 @@ _GIT = table(
 )
 
 
+def _github(call: Call) -> None:
+    if call.operands[:1] in ([], ["help"], ["version"], ["config"], ["alias"], ["completion"]):
+        return
+    if call.operands[:2] == ["auth", "token"] or "--help" in call.operands:
+        return
+    options = _GH_HOST.split(call.arguments)[0]
+    *host, _, _ = ["", "", *"".join(options.get("-R", options.get("--repo", []))[-1:]).split("/")]
+    named = "".join(options.get("--hostname", host)[-1:]) or call.variable("GH_HOST") or "github.com"
+    call.connect("api.github.com" if named == "github.com" else named, 443)
+
+
 def _api(call: Call) -> None:
     call.download("api.github.com")
     if call.value("-X", "--method").upper() in ("", "GET") and not call.has("-f", "-F", "--input"):
@@ -221,6 +239,7 @@ def _release(call: Call) -> None:
         call.upload("github.com")
 
 
+_GH_HOST = Program(values="-R --repo --hostname -b --body -t --title")
 _GH_WRITE = Program(
     Kind.CHANGES,
     values="-t --title -b --body -n --notes -R --repo --target",
@@ -242,7 +261,11 @@ _GH = table(
         "gist": Program(subcommands=_GH_VERBS | {"create": sender("gist.github.com", values="-d --desc -f")}),
         "repo": Program(
             subcommands=_GH_VERBS
-            | {"delete": Program(Kind.CHANGES, lambda call: call.risk("destructive_git", "gh repo delete"))}
+            | {
+                "delete": Program(
+                    Kind.CHANGES, lambda call: call.risk("destructive_git", "gh repo delete", "high")
+                )
+            }
         ),
         "api": Program(Kind.CHANGES, _api, "-X --method -f -F -H -q --jq", reads="--input"),
         "search status": LOOKS,
@@ -251,8 +274,8 @@ _GH = table(
 
 ROWS = {
     "git": Program(
-        rule=note_destruction, values="-c --git-dir --work-tree --namespace", enters="-C", subcommands=_GIT
+        rule=note_risks, values="-c --git-dir --work-tree --namespace", enters="-C", subcommands=_GIT
     ),
-    "git-filter-repo bfg": Program(rule=lambda call: call.risk("destructive_git", call.name)),
-    "gh": Program(values="-R --repo", subcommands=_GH),
+    "git-filter-repo bfg": Program(rule=lambda call: call.risk("destructive_git", call.name, "high")),
+    "gh": Program(rule=_github, values="-R --repo", subcommands=_GH),
 }

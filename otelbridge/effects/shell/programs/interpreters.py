@@ -9,6 +9,7 @@ from otelbridge.effects.shell.kinds import Kind
 from otelbridge.effects.shell.program import Program, table
 from otelbridge.effects.shell.programs.servers import listen_if_serving
 from otelbridge.effects.shell.programs.text import edit_in_place
+from otelbridge.effects.shell.queries import note_database_code
 from otelbridge.effects.shell.syntax import UNKNOWN
 from otelbridge.events import Action
 
@@ -50,7 +51,10 @@ def _python(call: Call) -> None:
     elif call.has("-c") or (arguments[:1] in ([], ["-"]) and call.stdin != UNKNOWN):
         from otelbridge.effects.shell.inline_python import read_python
 
-        read_python(call, "".join(arguments[:1]) if call.has("-c") else call.stdin, arguments[1:])
+        code = "".join(arguments[:1]) if call.has("-c") else call.stdin
+        read_python(call, code, arguments[1:])
+        if "sql" in code or "pg" in code or "mongo" in code or "redis" in code:
+            note_database_code(call, code)
     elif arguments and base_name(arguments[0]) == "manage.py":
         call.line.start_inside(call, "manage.py", arguments[1:])
     else:
@@ -68,6 +72,7 @@ def _python_module(call: Call) -> None:
 def _node(call: Call) -> None:
     note_code(call, "-e", "--eval", "-p", "--print")
     code = call.value("-e", "--eval", "-p", "--print") or (call.stdin if call.operands in ([], ["-"]) else "")
+    note_database_code(call, code)
     for function, _, text in re.findall(_JAVASCRIPT_CALL, code) if code else ():
         if function == "fetch":
             call.connect(text)

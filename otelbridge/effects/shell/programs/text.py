@@ -237,7 +237,7 @@ ROWS = {
     "df free uptime uname arch nproc whoami id groups hostname locale tty ps top pstree lsof ss "
     "netstat ifconfig lscpu lsblk sw_vers getconf getent man whereis whatis locate envsubst cloc tokei "
     "nvidia-smi ldd pbpaste uuidgen tput": LOOKS,
-    "printenv": Program(Kind.LOOKS, Call.prints_private_data),
+    "printenv": Program(Kind.LOOKS, Call.prints_environment),
     "vi vim nvim view nano emacs": Program(rule=lambda call: call.attempt("read", *call.operands)),
     "which pgrep pidof": Program(Kind.LOOKS, answers=True),
 }

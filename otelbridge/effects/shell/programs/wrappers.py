@@ -11,6 +11,7 @@ from otelbridge.effects.shell.program import LOOKS, Program, table
 from otelbridge.effects.shell.programs.clouds import PYPI
 from otelbridge.effects.shell.programs.servers import listen_if_serving
 from otelbridge.effects.shell.syntax import PATTERN, UNKNOWN
+from otelbridge.effects.shell.words import unescape
 
 _OTHER_TESTS = frozenset({
     "-o", "-or", "-not", "!", "-path", "-ipath", "-regex", "-prune", "-maxdepth", "-mtime", "-mmin", "-atime",
@@ -28,7 +29,7 @@ def run_operands(call: Call) -> None:
 
 
 def _env(call: Call) -> None:
-    run_operands(call) if call.operands else call.prints_private_data()
+    run_operands(call) if call.operands else call.prints_environment()
 
 
 def _as_another_user(call: Call) -> None:
@@ -110,7 +111,7 @@ def _shell(call: Call) -> None:
 
 
 def _script_option(call: Call) -> None:
-    if script := call.value("-c", "--command", "-Command"):
+    if script := call.value("-c", "--command", "--run"):
         call.run_script(script)
     else:
         call.kind = Kind.OPAQUE
@@ -148,7 +149,7 @@ def _find(call: Call) -> None:
     for word in words:
         if word == "-delete":
             call.kind = Kind.CHANGES
-            call.delete(found)
+            call.delete_trees(found) if found.endswith(f"/**/*{PATTERN}") else call.delete(found)
         elif word in ("-fprint", "-fprint0", "-fprintf", "-fls"):
             call.write(next(words, ""))
         elif word in ("-exec", "-execdir", "-ok", "-okdir"):
@@ -166,6 +167,42 @@ def _fd(call: Call) -> None:
 def _detach(call: Call) -> None:
     call.line.background |= call.has("-f", "--fork", "-d", "-dm")
     run_operands(call)
+
+
+def _after_option(*options: str) -> Program:
+    """As `nix develop -c COMMAND...`."""
+
+    def rule(call: Call) -> None:
+        index = next((n for n, argument in enumerate(call.arguments) if argument in options), None)
+        if index is None:
+            call.kind = Kind.OPAQUE
+        else:
+            call.run(call.arguments[index + 1 :])
+
+    return Program(Kind.WRAPS, rule, options_first=True)
+
+
+def _script_or_command(call: Call) -> None:
+    """One operand is a line for a shell, and several are a program and its arguments."""
+    call.run_script(call.operands[0]) if len(call.operands) == 1 else call.run(call.operands)
+
+
+def _in_terminal(call: Call) -> None:
+    call.line.background = True
+    _script_or_command(call)
+
+
+def _send_keys(call: Call) -> None:
+    """The shell that receives them may be anywhere."""
+    keys = ("\n" if key in ("Enter", "C-m") else "" if key[:2] == "C-" else key for key in call.operands)
+    call.attempts += call.line.attempts_of("".join(keys), UNKNOWN)
+
+
+def _screen(call: Call) -> None:
+    if call.has("-X") and call.operands[:1] == ["stuff"]:
+        call.attempts += call.line.attempts_of(unescape(" ".join(call.operands[1:])), UNKNOWN)
+    elif not call.has("-X", "-r", "-x", "-l"):
+        _in_terminal(call)
 
 
 def _runner(values: str = "") -> Program:
@@ -207,13 +244,32 @@ ROWS = {
     "find": Program(Kind.LOOKS, _find, options_first=True, clusters=False),
     "fd fdfind": Program(Kind.LOOKS, _fd, "-e -t -E -d"),
     "bash sh zsh dash ksh ash fish": wrapper("-o -O --rcfile", _shell),
-    "powershell pwsh": Program(Kind.WRAPS, _script_option, "-c -Command -ExecutionPolicy", clusters=False),
     "npx bunx pnpx": NPX,
     "uvx": wrapper("--from --with -p --python --index --index-url", run_package),
-    "poetry pipenv pdm hatch rye pixi bundle rbenv pyenv": _runner("-e --environment"),
+    "poetry pipenv pdm hatch rye pixi bundle rbenv pyenv asdf volta devbox railway": _runner(
+        "-e --environment"
+    ),
     "conda mamba micromamba": _runner("-n --name -p --prefix"),
     "pipx": Program(subcommands={"run": wrapper("--spec --python", run_package)}),
-    "mise dotenv dotenvx doppler op": Program(Kind.WRAPS, _after_dashes, options_first=True),
+    "mise dotenv dotenvx doppler op infisical aws-vault chamber flox": Program(
+        Kind.WRAPS, _after_dashes, options_first=True
+    ),
+    "direnv": Program(subcommands={"exec": wrapper(rule=_after_one_operand)}),
+    "nix": _after_option("-c", "--command"),
+    "nix-shell script": Program(Kind.WRAPS, _script_option, "-c --command --run"),
+    "tmux": Program(
+        values="-L -S -f",
+        subcommands=table(
+            {
+                "new new-session new-window neww split-window splitw respawn-pane run-shell run": Program(
+                    Kind.OPAQUE, _in_terminal, "-s -n -t -x -y -e -l -F", enters="-c", options_first=True
+                ),
+                "send-keys send": Program(rule=_send_keys, values="-t -N", options_first=True),
+                "capture-pane ls list-sessions list-windows list-panes has-session": LOOKS,
+            }
+        ),
+    ),
+    "screen": Program(rule=_screen, values="-S -p -c -t", options_first=True),
     "sleep sync clear": Program(Kind.SETUP),
     "journalctl dmesg": LOOKS,
 }

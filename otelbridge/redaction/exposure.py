@@ -1,0 +1,139 @@
+"""Finds the credentials in a tool's result that are worth rotating.
+
+Redaction hides whatever may be a secret. An alarm needs the opposite bias, so this passes over placeholders,
+test data and the passwords of local services. Every result is searched, so the search has to be quick.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import NamedTuple
+
+from otelbridge.redaction.named import named_secrets
+from otelbridge.redaction.names import Holds, what_name_holds
+from otelbridge.redaction.values import Span, is_stand_in, looks_like_password, looks_random, pattern
+
+
+class Credential(NamedTuple):
+    kind: str
+    value: str
+    start: int
+    domain: str = ""  # of the service that issued it
+
+
+# The kind, its issuer's domain, and its form.
+_VENDORS = (
+    ("GitHub token", "github", r"gh[pousr]_[A-Za-z0-9]{36,}+|github_pat_\w{60,}+"),
+    ("GitLab token", "gitlab", r"gl(?:pat|dt|rt)-[\w-]{20,}+"),
+    ("Anthropic key", "anthropic", r"sk-ant-[\w-]{40,}+"),
+    ("OpenAI key", "openai", r"sk-(?:proj|svcacct|admin)-[\w-]{40,}+"),
+    (
+        "API key",
+        "",
+        r"(?:sk-|sk-or-v1-|gsk_|xai-|pplx-|r8_|tvly-|sbp_|whsec_|lin_api_|ntn_)[A-Za-z0-9]{32,}+",
+    ),
+    ("Stripe key", "stripe", r"[sr]k_live_[A-Za-z0-9]{24,}+"),
+    ("AWS key", "amazonaws", r"A[KS]IA[A-Z0-9]{16}\b"),
+    ("Google key", "google", r"AIza[\w-]{35}|ya29\.[\w-]{40,}+|GOCSPX-[\w-]{28}"),
+    ("Slack token", "slack", r"xox[abprs]-[\w-]{30,}+"),
+    ("npm token", "npmjs", r"npm_[A-Za-z0-9]{36}"),
+    ("PyPI token", "pypi", r"pypi-AgE[\w-]{50,}+"),
+    ("Hugging Face token", "huggingface", r"hf_[A-Za-z0-9]{34}"),
+    ("Docker token", "docker", r"dckr_[po]at_[\w-]{24,}+"),
+    ("DigitalOcean token", "digitalocean", r"do[opr]_v1_[0-9a-f]{64}"),
+    ("SendGrid key", "sendgrid", r"SG\.[\w-]{22}\.[\w-]{43}"),
+    ("Vault token", "", r"hv[sb]\.[\w-]{24,}+"),
+    ("private key", "", r"AGE-SECRET-KEY-1[A-Z0-9]{58}"),
+)
+_TOKEN = "(?<![A-Za-z0-9_-])(?:" + "|".join(f"({form})" for _, _, form in _VENDORS) + ")"
+_PRIVATE_KEY = r"PRIVATE KEY(?: BLOCK)?-----(?:\\n|[\s0-9→|:+-]|[\w-]++: .*+){1,40}?([A-Za-z0-9+/]{60,}+)"
+_IN_URL = (
+    r"://[\w.%+-]{0,64}+:([^\s@/'\"]{6,200}+)@"
+    r"(?!localhost|127\.|0\.0\.0\.0|host\.docker)([\w-]++\.[\w.-]++)"
+)
+_SETTING = r"""(?:^|[\s"':→+])([A-Z][A-Z0-9_]{2,60}+)(?:=|"?: )["']?([^\s"',;\\]{8,400}+)(?=["',\s]|$)"""
+_NAME_BEFORE = r"([A-Za-z][\w.-]*+)\W{1,8}\Z"
+_MADE_UP = r"""(?ix)example|sample|dummy|fake|mock|placeholder|change.?(?:me|this|it)|replace|your|redacted
+    |test|secret|passw|local|insecure|x{4}|\*{3}|\.{3}|…|abcde|12345|(.)\1{7}|\bdev|[<({$]"""
+_PUBLIC = r"(?i)public|publishable|anon|^vite_|^react_app_|site_?key"
+
+# Letters and the marks within a token become x and digits 0, so that `find` can look for a word's shape.
+_SHAPES = bytes(
+    ord("0") if 48 <= code < 58 else ord("x") if chr(code).isalnum() or chr(code) in "_-" else code
+    for code in range(128)
+).ljust(256)
+_RUNS = _SHAPES.replace(b"0", b"x")
+_LONG_RUN = b"x" * 20
+_LONGEST = 200_000
+_MOST = 50
+
+
+def credentials_in(text: str, is_expected: bool = False) -> list[Credential]:
+    """`is_expected` if the text comes from a credential file or its like, where a name is evidence enough."""
+    text = text[:_LONGEST]
+    found = {it.value: it for it in islice(_named(text), _MOST)} if is_expected else {}
+    for start, end in _suspect_lines(text):
+        found |= {it.value: it for it in _in_line(text, start, end)}
+        if len(found) > _MOST:
+            break
+    return [it for it in found.values() if not pattern(_MADE_UP).search(it.value[:60]) or _is_key(it)]
+
+
+def _is_key(credential: Credential) -> bool:
+    return credential.kind == "private key"  # whose padding looks made up
+
+
+def _suspect_lines(text: str) -> Iterator[Span]:
+    """From the start of each line that has a long word with a digit or a password in a URL, to its end."""
+    narrow = text.encode("ascii", "replace")
+    runs = narrow.translate(_RUNS)
+    position = runs.find(_LONG_RUN)
+    while position >= 0:
+        start, end = runs.rfind(b"\n", 0, position) + 1, runs.find(b"\n", position) % (len(runs) + 1)
+        if b"0" in narrow[position:end].translate(_SHAPES) or "_" in text[position : position + 12]:
+            yield start, end
+        position = runs.find(_LONG_RUN, end)
+    if "@" in text:
+        yield from (found.span() for found in pattern(_IN_URL).finditer(text))
+
+
+def _in_line(text: str, start: int, end: int) -> Iterator[Credential]:
+    if url := pattern(_IN_URL).match(text, start, end):
+        if pattern(_TOKEN).match(url[1]) or "example" in url[2]:
+            return
+        if looks_like_password(url[1]) and not is_stand_in(url[1]):
+            yield Credential("password", url[1], url.start(1))
+        return
+    for found in pattern(_SETTING).finditer(text[start:end]):
+        is_named = what_name_holds(found[1]) in (Holds.TOKEN, Holds.PASSWORD)
+        if is_named and looks_random(found[2]) and not pattern(_PUBLIC).search(found[1]):
+            yield from _by_name(found[1], found[2], start + found.start(2))
+    for found in pattern(_TOKEN).finditer(text, start, end):
+        kind, domain, _ = _VENDORS[(found.lastindex or 1) - 1]
+        if len(set(found[0])) > 12:
+            yield Credential(kind, found[0], found.start(), domain)
+    if key := pattern(_PRIVATE_KEY).search(text, max(0, start - 200), end):
+        yield Credential("private key", key[1], key.start(1))
+
+
+def _named(text: str) -> Iterator[Credential]:
+    for start, end in named_secrets(text, text.replace("İ", "I").lower()):
+        name = pattern(_NAME_BEFORE).search(text[max(0, start - 80) : start])
+        if name and end - start > 7 and looks_like_password(text[start:end]):
+            yield from _by_name(name[1], text[start:end], start)
+    alone = text.strip()  # as a store prints one
+    if (
+        7 < len(alone) < 4000
+        and "\n" not in alone
+        and "=" not in alone.rstrip("=")
+        and looks_like_password(alone)
+    ):
+        yield from _by_name("", alone, 0)
+
+
+def _by_name(name: str, value: str, start: int) -> Iterator[Credential]:
+    if not is_stand_in(value) and not pattern(_PUBLIC).search(name):
+        yield Credential(
+            "password" if what_name_holds(name) is Holds.PASSWORD else "key or token", value, start
+        )
