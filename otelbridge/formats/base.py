@@ -6,7 +6,7 @@ from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import PurePath
-from typing import Any, ClassVar, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple, Protocol
 
 import msgspec
 
@@ -112,6 +112,19 @@ class Database:
     records: Callable[[Query, str], Iterable[Json]]
 
 
+class Files(Protocol):
+    """The driver's look at the files near a transcript. One that is absent or unreadable is empty."""
+
+    def listed(self, folder: PurePath) -> Sequence[PurePath]: ...
+
+    def text(self, path: PurePath) -> str: ...
+
+    def latest(self, path: PurePath, key: str) -> Mapping[str, Json]:
+        """Of a file of JSON lines, the last record with each value of this key."""
+
+    def rows(self, path: PurePath, sql: str, parameters: Sequence[str]) -> list[Json]: ...
+
+
 class Folder(NamedTuple):
     """A place that holds sessions, or with a glob pattern, the places under it that do."""
 
@@ -136,6 +149,11 @@ class Home(NamedTuple):
     def data(self) -> PurePath:
         return self.moved("XDG_DATA_HOME", ".local/share")
 
+    @property
+    def xcode(self) -> PurePath:
+        """Xcode gives each agent that it runs a home below this."""
+        return self.path / "Library" / "Developer" / "Xcode" / "CodingAssistant"
+
 
 @dataclass(frozen=True, slots=True)
 class Format:
@@ -159,6 +177,11 @@ class Format:
     project_folder: str = ""
     # For the first records of a file that no format claims: why this one's own file holds no session.
     why_not: Callable[[Sequence[Json]], str] = lambda records: ""
+    # What the agent keeps further away: a working folder that the records lack, and a sidecar's stand-in.
+    find_cwd: Callable[[PurePath, Files], str] = lambda path, files: ""
+    look_up: Callable[[PurePath, Header, Files], Json] = lambda path, header, files: {}
+    # For a session that is spread over many files: its records, if this is the file that stands for it.
+    gather: Callable[[PurePath, Files], Iterable[Json]] = lambda path, files: ()
 
 
 _EARLIEST, _LATEST = 946_684_800, 7_258_118_400  # 2000 and 2200: outside them a clock was wrong

@@ -18,6 +18,7 @@ from otelbridge.digests import digest
 from otelbridge.formats.base import (
     BadRecord,
     Context,
+    Files,
     Folder,
     Format,
     Header,
@@ -35,7 +36,7 @@ from otelbridge.formats.loose import (
     first_text,
     json_text,
 )
-from otelbridge.formats.usual_tools import usual_call
+from otelbridge.formats.usual_tools import describe_mcp, usual_call
 
 NAME = "cursor"
 
@@ -65,6 +66,7 @@ class CursorParser(Parser):
             raise BadRecord(f"unknown record type {first_text(record, 'type', 'role')[:40]!r}")
         if not self._first and not self.agent:
             yield ev.SessionStarted(time=self.context.header.created, agent_name=NAME)
+            yield ev.SessionDescribed(cwd=self.context.header.cwd)
         if not self._is_new(digest(f"{role} {json_text(content)}")):
             return
         if role == "user":
@@ -107,6 +109,8 @@ class CursorParser(Parser):
             call.touch, effects = "edit", (ev.Effect("deleted", path),)
         elif name == "CallMcpTool":
             call.mcp_server = first_text(arguments, "server")
+            describe_mcp(call, first_text(arguments, "toolName"), arguments.get("arguments"))
+            effects, call.effects = call.effects, ()
         yield call
         if name in ("Task", "Subagent"):
             yield ev.AgentSpawned(
@@ -159,9 +163,17 @@ def _relatives(path: PurePath, header: Header) -> Iterator[str]:
     yield "subagents/*.jsonl*"
 
 
+def _find_cwd(path: PurePath, files: Files) -> str:
+    """The project's folder is named after the working folder, but with dashes for all punctuation."""
+    project = next((it.parent for it in path.parents if it.name == "agent-transcripts"), None)
+    return (
+        first_text(as_object(files.text(project / ".workspace-trusted")), "workspacePath") if project else ""
+    )
+
+
 def _folders(home: Home) -> Iterator[Folder]:
     # Only the transcripts: a project's folder also holds terminals' output and uploads.
     yield Folder(home.path / ".cursor" / "projects", "*/agent-transcripts")
 
 
-FORMAT = Format(NAME, _detect, CursorParser, _relatives, folders=_folders)
+FORMAT = Format(NAME, _detect, CursorParser, _relatives, find_cwd=_find_cwd, folders=_folders)

@@ -32,6 +32,11 @@ def as_int(value: object) -> int | None:
     return value if type(value) is int and abs(value) <= 10**12 else None
 
 
+def as_cost(value: object) -> float | None:
+    """Agents write 0 for a price that they do not know."""
+    return float(value) if isinstance(value, int | float) and 0 < value < 1e9 else None
+
+
 def as_list(value: object) -> list[Any]:
     return value if isinstance(value, list) else []
 

@@ -20,11 +20,13 @@ from otelbridge.formats.reader import MAX_LINE_BYTES
 from otelbridge.formats.repair import repair, whole_part
 from otelbridge.inputs.databases import SQLITE_MAGIC, ForeignSchema, as_lines, open_database
 from otelbridge.inputs.frames import CutShort
+from otelbridge.inputs.neighbours import NEIGHBOURS
 from otelbridge.inputs.opening import CHUNK_BYTES, LONG_CHUNK_BYTES, Unreadable, read_chunks, read_ranges
 
 _MAX_FOREIGN_LINES = 200  # without a record, a file is something else
 _OBJECT = re.compile(rb'\{\s*"')
 _PROBE_BYTES = 16 * 1024
+_GATHERED = "*"  # the key of a transcript whose records are files of their own
 _MAX_SIDECAR_BYTES = 1024 * 1024
 
 
@@ -43,14 +45,20 @@ def recognise(path: Path, only: str | None = None, name: str = "") -> list[Trans
             return _in_database(path, only, label, name, size)
         found = recognise_bytes(chain([head], chunks), label, only)
     if found is None:
-        return []
-    return _in_mixed_file(Transcript(path, found[0].name, found[1], size, name), found[0], label)
+        return _in_many_files(path, only, label, name, size)
+    format, header = found
+    if not header.cwd and name == str(path) and (cwd := format.find_cwd(label, NEIGHBOURS)):
+        header = replace(header, cwd=cwd)
+    return _in_mixed_file(Transcript(path, format.name, header, size, name), format, label)
 
 
 def chunks_of(transcript: Transcript) -> Iterator[bytes]:
     """A transcript's records as lines. Raises Unreadable, or CutShort after the last good chunk."""
-    database = format_named(transcript.format).database
-    if database and transcript.database_key:
+    format = format_named(transcript.format)
+    database = format.database
+    if transcript.database_key == _GATHERED:
+        yield from as_lines(format.gather(transcript.path.absolute(), NEIGHBOURS))
+    elif database and transcript.database_key:
         with open_database(transcript.path) as query:
             yield from as_lines(database.records(query, transcript.database_key))
     elif transcript.stretches:
@@ -81,6 +89,14 @@ def _in_database(path: Path, only: str | None, label: PurePath, name: str, size:
             ]:
                 share = size // len(found)
                 return [Transcript(path, format.name, hit[1], share, name, (), key) for key, hit in found]
+    return []
+
+
+def _in_many_files(path: Path, only: str | None, label: PurePath, name: str, size: int) -> list[Transcript]:
+    for format in [format_named(only)] if only else all_formats():
+        head = list(islice(format.gather(path.absolute(), NEIGHBOURS), HEAD_SIZES[0]))
+        if head and (header := format.detect(head, label)):
+            return [Transcript(path, format.name, header, size, name, (), _GATHERED)]
     return []
 
 
@@ -164,13 +180,14 @@ def is_garbled(path: Path) -> bool:
 
 
 def _read_sidecar(transcript: Transcript) -> Json:
-    """The small file that describes a transcript. It only adds names, so a fault in it is no loss."""
-    if name := format_named(transcript.format).sidecar(transcript.path):
+    """What describes a transcript. The transcript stands without it, so a fault in it is not told."""
+    format = format_named(transcript.format)
+    if name := format.sidecar(transcript.path):
         with contextlib.suppress(Unreadable, OSError):
             path = transcript.path.with_name(name)
             if path.is_file() and path.stat().st_size <= _MAX_SIDECAR_BYTES:
                 return next(_records(_lines(read_chunks(path))), {})
-    return {}
+    return format.look_up(transcript.path.absolute(), transcript.header, NEIGHBOURS)
 
 
 def _with_torn_header(lines: Iterator[bytes]) -> Iterator[Json]:

@@ -7,6 +7,7 @@ noted as they arrive, and compared when every file has been read to its end.
 from __future__ import annotations
 
 import re
+from bisect import insort
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import permutations
@@ -45,6 +46,11 @@ class _Total(Struct):
     model: str
     next_run: int = 0  # when the agent set to work again, after which sub-agents' work is the next total's
 
+    @property
+    def has_tokens(self) -> bool:
+        """Otherwise it is only the cost so far."""
+        return any(stated.usage != ev.Usage() for stated in self.event.models)
+
 
 class Bill:
     def __init__(self, tree: Tree) -> None:
@@ -82,7 +88,7 @@ class Bill:
         self._tree.clock, self._tree.guessed_times = clock, guessed  # most totals leave no span
         total = _Total(event, scope, span, self._order, agent_name, provider, model)
         if event.is_remainder:
-            self._compare(total, [])
+            self._charge_overhead(total, self._compare(total, []))
         elif event.with_subagents:
             self._waiting.append(total)
         else:
@@ -107,26 +113,37 @@ class Bill:
                     count = sum(charge.time < total.next_run for charge in charges)
                     count = count if total.next_run else len(charges)
                 covered += charges[:count]
-                del charges[:count]
-            self._compare(total, covered)
+                if total.has_tokens:
+                    del charges[:count]
+            spans = self._compare(total, covered)
+            if not total.has_tokens:
+                self._charge_overhead(total, spans)
         self._waiting.clear()
 
-    def _compare(self, total: _Total, charges: list[_Charge]) -> bool:
-        """True if there is overhead."""
+    def _charge_overhead(self, total: _Total, spans: list[Span]) -> None:
+        """What a part of the bill has accounted for is in the next whole total too."""
+        for span in spans:
+            usage = span.usage if total.has_tokens else None
+            charge = _Charge(total.order, span.end, span.model, "", usage, span.cost, None)
+            insort(self._charges.setdefault(total.event.agent, []), charge, key=lambda it: it.order)
+
+    def _compare(self, total: _Total, charges: list[_Charge]) -> list[Span]:
+        """The overhead."""
         event, tree = total.event, self._tree
         stated_input = sum(stated.usage.input for stated in event.models)
+        is_whole = total.has_tokens and not event.is_remainder
         if sum(charge.usage.input for charge in charges if charge.usage) > stated_input:
             # Such as the work of a run that was killed before it could add to the total.
             charges = [charge for charge in charges if charge.time >= event.since]
-        left, self._ahead[event.agent] = _left_over(event.models, charges, self._ahead.get(event.agent))
-        is_priced_alike = all(charge.cost is not None for charge in charges if charge.usage)
+        left, ahead = _left_over(event.models, charges, self._ahead.get(event.agent) if is_whole else None)
+        if is_whole:
+            self._ahead[event.agent] = ahead
         spans = []
         for stated, amounts in zip(event.models, left, strict=True):
             its = charges if len(left) == 1 else _of(stated, charges)
-            # An agent knows its maker's newest prices before any list does.
-            is_from_maker = bool(stated.provider and amounts[_COST] > 0)
-            unpriced = sum(bool(it.usage) and it.cost is None for it in its) if is_from_maker else 0
-            if not (unpriced or any(amounts[:_COST])):
+            cost = amounts[_COST] / 1e12 if stated.cost_usd else 0
+            unpriced = sum(bool(it.usage) and it.cost is None for it in its) if cost else 0
+            if not (unpriced or any(amounts[:_COST]) or (cost and not total.has_tokens)):
                 continue
             opened = total.span
             span_id = tree.ids.span("overhead", event.agent, f"{event.id}\0{stated.model}")
@@ -139,20 +156,31 @@ class Bill:
                 usage=_as_usage(amounts, stated, its),
                 tier=event.tier,
             )
-            cost = amounts[_COST] / 1e12 if stated.cost_usd and is_priced_alike else 0
-            tree.describe.overhead(span, unexplained, total.agent_name, cost)
-            if unpriced:
-                span.cost, span.prices = amounts[_COST] / 1e12, unpriced
+            tree.describe.overhead(span, unexplained, total.agent_name)
+            if stated.cost_usd and self._takes_stated_cost(cost, span.cost, unpriced, charges):
+                span.cost, span.prices = cost, unpriced
             tree.totals_of(total.scope).count_overhead(span.usage, span.cost, unpriced)
             spans.append(span)
         mended = [charge.missing_output for charge in charges if charge.missing_output is not None]
-        if spans and mended:
+        if spans and mended and is_whole:
             spans[0].completes = len(mended)
             without_usage = sum(charge.usage is None for charge in charges)
             tree.totals_of(total.scope).count_mended(len(mended), without_usage, sum(mended))
         for span in spans:
             tree.settle(span, total.scope)
-        return bool(spans)
+        return spans
+
+    def _takes_stated_cost(
+        self, left: float, listed: float | None, unpriced: int, charges: list[_Charge]
+    ) -> bool:
+        """Whether overhead costs what is left of the agent's own figure, or what its tokens are listed at."""
+        if unpriced or listed is None:
+            return left > 0  # an agent knows a new model's price before any list does
+        is_comparable = self._tree.describe.has_list_prices and all(
+            it.cost is not None for it in charges if it.usage
+        )
+        was_paid = any(it.cost and not it.usage for it in charges)  # by a total of the cost alone
+        return is_comparable and (left > 0 or was_paid)
 
 
 def _left_over(

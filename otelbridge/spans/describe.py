@@ -49,7 +49,7 @@ class Describer:
         self.risks = RiskJudge(options.allowed)
         self._servers, self.remotes = Servers(), Remotes()
         self._allowed = options.allowed
-        self._prices = options.prices
+        self._prices, self.has_list_prices = options.prices, options.prices.are_listed
         self._models: dict[tuple[str, str, str], _Model] = {}
 
     def for_session(self, cwd: str, git_root: str | None) -> Describer:
@@ -116,12 +116,9 @@ class Describer:
         if self.shows_content:
             span.reply, span.reasoning = self._content(response.text), self._content(response.reasoning)
 
-    def overhead(self, span: Span, unexplained: ModelResponded, agent_name: str, stated_cost: float) -> None:
-        """`stated_cost` is what the agent's own figure leaves for it, if anything."""
+    def overhead(self, span: Span, unexplained: ModelResponded, agent_name: str) -> None:
         # It is a sum of requests, so its size says nothing of a long context.
         self._usage(span, unexplained, agent_name, 0)
-        if stated_cost and (span.cost is not None or not span.model) and self._prices.are_listed:
-            span.cost = stated_cost
 
     def _usage(self, span: Span, response: ModelResponded, agent_name: str, context_size: int) -> None:
         key = response.provider, response.model, response.request_model

@@ -104,7 +104,3 @@ def _tiers(prices: Mapping[str, Any], factor: float) -> Tiers:
         return []
     floors = {-1} | {tier.start for price in prices.values() for tier in getattr(price, "tiers", ())}
     return [(floor, rates_above(floor)) for floor in sorted(floors, reverse=True)]
-
-
-def own_process() -> None:
-    """Does nothing, and goes with its last caller."""

@@ -80,6 +80,8 @@ def _listed_tiers(
 ) -> list[tuple[int, Rates]]:
     if not model or is_local(provider, model):
         return []
+    if model.endswith(("-free", ":free")):  # named after a paid model, whose row would match
+        return [(-1, Rates(0, 0))]
     for since, day in _schedule((provider, model, tier, region)):
         if half_hour * HALF_HOUR >= since:
             return [(floor, Rates(**rates)) for floor, rates in day[half_hour % len(day)]]

@@ -222,3 +222,33 @@ def test_a_gateway_that_reuses_one_id(main, tmp_path):
 def test_words_with_no_model_id_or_usage_are_no_model_call(main, tmp_path):
     main.add("assistant", message={"role": "assistant", "content": "Imported."})
     assert replay(main.save(tmp_path)).kinds == {"session": 1, "turn": 1}
+
+
+@pytest.mark.parametrize("with_total", [False, True])
+def test_a_searchs_fee_is_paid_once(main, tmp_path, with_total):
+    main.call("a", "WebSearch", {"query": "VAT"}, tokens=usage(1000, 100))
+    main.result("a", outcome={"searchCount": 2})
+    if with_total:
+        exits(main, sonnet=(1000, 100), haiku=(200, 10))
+        main.records[-1]["modelUsage"][HAIKU] |= {"webSearchRequests": 2, "costUSD": 0.02025}
+    spans = replay(main.save(tmp_path))
+    assert cost(spans) == 0.0245 + 0.00025 * with_total
+    assert sum(span.attributes.get("otelbridge.usage.web_searches", 0) for span in spans) == 2
+
+
+@pytest.mark.parametrize(("last", "has_file", "read"), [(30, False, 330), (300, False, 300), (30, True, 330)])
+def test_a_sub_agents_last_response_is_counted_once(main, tmp_path, last, has_file, read):
+    main.call("a", "Task", {"prompt": "look"})
+    child = main.child("c1")
+    child.user("look")
+    child.call("b", "Grep", {"pattern": "x"}, tokens=usage(read=300))
+    child.result("b")
+    for record in child.records:
+        main.add("progress", parentToolUseID="a", data={"agentId": "c1", "message": record})
+    main.result("a", outcome={"agentId": "c1", "status": "completed", "usage": usage(read=last)})
+    if has_file:
+        child.say(tokens=usage(read=last))
+        child.save(tmp_path)
+    spans = replay(main.save(tmp_path))
+    assert spans.tokens[2] == read
+    assert all("otelbridge.cost.usd" in span.attributes for span in spans.of("model"))

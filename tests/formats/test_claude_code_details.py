@@ -181,3 +181,44 @@ def test_a_stream_has_turns_sub_agents_and_the_rest_of_its_usage_as_overhead(tmp
     assert (spans.tokens[:2], spans.skips.count) == ((450, 90), 0)
     assert spans.parent(spans.of("agent")[0]) == spans.tool("t1")
     assert spans.parent(spans.of("overhead")[0]).attributes["error.type"] == "error_max_turns"
+
+
+def test_a_prompt_is_taken_ahead_of_an_older_notification(main, tmp_path):
+    main.call("a", "Bash", {"command": "sleep 9"})
+    for content in "<task-notification>", "in bold":
+        note(main, "queue-operation", 1, operation="enqueue", content=content)
+    note(main, "queue-operation", operation="remove")
+    main.result("a")
+    main.say()
+    assert replay(main.save(tmp_path)).kinds["turn"] == 2
+
+
+@pytest.mark.parametrize(("delay", "turns"), [(2, 3), (3600, 2)], ids=["behind a hook", "after a crash"])
+def test_a_prompt_may_be_queued_before_its_turns_own_is_recorded(main, tmp_path, delay, turns):
+    main.say()
+    note(main, "queue-operation", 1, operation="enqueue", content="in bold")
+    main.user("print the menu", after=delay)
+    main.use("a", "Bash", {"command": "ls"})
+    note(main, "queue-operation", operation="remove")
+    main.say()
+    assert replay(main.save(tmp_path)).kinds["turn"] == turns
+
+
+def test_a_prompt_may_follow_the_editors_context_in_one_text(main, tmp_path):
+    context = "<ide_opened_file>a.py</ide_opened_file>\n<ide_selection>x\ny</ide_selection>"
+    for text in context, f"{context} round it":
+        main.say()
+        main.user(text)
+    main.say()
+    assert replay(main.save(tmp_path)).kinds["turn"] == 2
+
+
+def test_a_compaction_begins_with_its_request_and_not_with_old_reminders(main, tmp_path):
+    compaction = main.child("acompact-1")
+    compaction.user("<system-reminder>the build failed</system-reminder>")
+    compaction.user("Summarise.", after=1200)
+    compaction.say(after=87)
+    compaction.save(tmp_path)
+    main.say(after=1300)
+    (agent,) = replay(main.save(tmp_path)).of("agent")
+    assert agent.end - agent.start == 87 * 10**9

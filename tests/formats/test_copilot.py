@@ -1,3 +1,6 @@
+import sqlite3
+from contextlib import closing
+
 import pytest
 
 from tests.support import replay, write_lines
@@ -78,3 +81,43 @@ def test_a_refusal_a_command_left_running_and_a_persons_own_command(tmp_path):
     keys = "error.type", "otelbridge.decided_by", "otelbridge.wait.person_ms", "otelbridge.files.deleted"
     assert list(map(spans.tool("no").attributes.get, keys)) == ["denied", "person", 1000, None]
     assert spans.of("process")[0].attributes["otelbridge.background.exit_code"] == 2
+
+
+def total_cost(spans):
+    return pytest.approx(spans.root.attributes["otelbridge.total.cost.usd"])
+
+
+def test_a_compaction_counts_once_with_or_without_the_total(tmp_path):
+    used = {
+        "inputTokens": 500,
+        "outputTokens": 40,
+        "model": "gpt-5-mini",
+        "copilotUsage": {"totalNanoAiu": 2e8},
+    }
+    session = Session().exchange().add("session.compaction_complete", compactionTokensUsed=used)
+    assert replay(session.save(tmp_path)).tokens[:2] == (500, 50)
+    details = {"input": {"tokenCount": 1500}, "output": {"tokenCount": 50}}
+    spans = replay(session.shut_down(1000, 10, totalNanoAiu=5e8, tokenDetails=details).save(tmp_path))
+    assert (spans.tokens[:2], total_cost(spans)) == ((1500, 50), 0.005)
+
+
+def test_without_a_shutdown_the_cost_is_that_of_the_last_checkpoint(tmp_path):
+    session = Session().exchange().shut_down(1000, 10, totalNanoAiu=5e8).add("session.resume")
+    for credits in 7e8, 9e8:
+        session.exchange().add("session.usage_checkpoint", totalNanoAiu=credits)
+    spans = replay(session.save(tmp_path))
+    assert (total_cost(spans), spans.root.attributes["otelbridge.total.incomplete_calls"]) == (0.009, 2)
+
+
+def test_the_store_has_the_input_of_a_run_that_did_not_shut_down(tmp_path):
+    session = Session().exchange().shut_down(1000, 10).add("session.resume").exchange()
+    rows = [("cafe", START + 2, 1000), ("cafe", START + 7, 2000), ("other", START + 7, 4000)]
+    with closing(sqlite3.connect(tmp_path / "session-store.db")) as store, store:
+        store.execute(
+            "CREATE TABLE assistant_usage_events(session_id, created_at, input_tokens, output_tokens, model)"
+        )
+        store.executemany("INSERT INTO assistant_usage_events VALUES (?, ?, ?, 10, 'gpt-5-mini')", rows)
+    spans = replay(session.save(tmp_path))
+    assert spans.tokens[:2] == (3000, 20)
+    assert "otelbridge.total.incomplete_calls" not in spans.root.attributes
+    assert replay(session.exchange().save(tmp_path)).tokens[:2] == (1000, 30)  # it lacks a response

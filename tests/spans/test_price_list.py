@@ -20,7 +20,9 @@ def test_every_models_rate_is_the_packages_own_at_that_time(second):
                 except LookupError:  # found under its vendor
                     continue
                 price = listed.get_prices(datetime.fromtimestamp(second, UTC)).input_mtok or 0
-                assert rates.input == float(getattr(price, "base", price)) or "free" in model.id, model.id
+                assert rates.input == float(getattr(price, "base", price)) or model.id.endswith("free"), (
+                    model.id
+                )
                 compared += 1
     assert compared > 500
 

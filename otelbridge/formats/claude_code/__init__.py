@@ -111,6 +111,7 @@ def _folders(home: Home) -> Iterator[Folder]:
     settings = home.moved("XDG_CONFIG_HOME", ".config")
     if not home.environ.get("CLAUDE_CONFIG_DIR"):
         yield Folder(settings / "claude" / "projects")  # where some versions kept them
+    yield Folder(home.xcode / "ClaudeAgentConfig" / "projects")
     # Claude Cowork gives each of its sessions a settings folder, among the desktop app's data.
     for base, app in (
         (home.path / "Library" / "Application Support", "Claude*"),

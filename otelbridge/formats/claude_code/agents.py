@@ -6,10 +6,13 @@ import re
 from collections.abc import Container, Iterator, Mapping
 from typing import NamedTuple
 
+import msgspec
+from msgspec.structs import replace
+
 from otelbridge.events import AgentEnded, AgentSpawned, AgentStarted, Event
 from otelbridge.formats.base import Json
-from otelbridge.formats.claude_code.records import Block, Outcome, Progress, Record
-from otelbridge.formats.loose import as_int, as_object, as_text, first_text, typed
+from otelbridge.formats.claude_code.records import Block, Message, Outcome, Progress, Record, Tokens
+from otelbridge.formats.loose import as_int, as_object, as_text, content_text, decoded, first_text, typed
 
 SPAWNING = frozenset(("Task", "Agent"))
 
@@ -73,6 +76,28 @@ class Relayed(NamedTuple):
     call_id: str
     opening: list[Event]
     records: list[Record]
+
+
+def add_answer(result: Record, relayed: Mapping[str, Relayed]) -> None:
+    """No `progress` record holds a sub-agent's last response. The call's result has its text and usage."""
+    outcome = result.tool_use_result
+    if not (isinstance(outcome, Outcome) and outcome.usage and as_text(outcome.agent_id) in relayed):
+        return
+    records = relayed[outcome.agent_id].records
+    said = (it.message for it in reversed(records) if it.type == "assistant")
+    last = next(
+        (it for it in said if isinstance(it, Message)), Message(model=as_text(outcome.resolved_model))
+    )
+    tokens = msgspec.convert(outcome.usage, Tokens, strict=False)
+    if last.usage is None or _input_of(tokens) != _input_of(last.usage):  # or it ended on that one
+        text = content_text(decoded(bytes(outcome.content))) if outcome.content else ""
+        answer = Message(text, model=last.model, stop_reason="end_turn", usage=tokens)
+        own = {"type": "assistant", "uuid": f"{result.uuid} answer", "agent_id": outcome.agent_id}
+        records.append(replace(result, message=answer, is_sidechain=True, **own))
+
+
+def _input_of(tokens: Tokens) -> tuple[int | None, ...]:
+    return tokens.input_tokens, tokens.cache_read_input_tokens, tokens.cache_creation_input_tokens
 
 
 class InlineAgents:

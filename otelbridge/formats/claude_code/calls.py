@@ -4,10 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from otelbridge.events import ApprovalRequested, ApprovalResolved, Event, ToolCalled, ToolReturned
+from otelbridge.events import (
+    ApprovalRequested,
+    ApprovalResolved,
+    Event,
+    ModelTotal,
+    ToolCalled,
+    ToolReturned,
+    Usage,
+    UsageTotalled,
+)
 from otelbridge.formats.claude_code import agents, tools
 from otelbridge.formats.claude_code.records import Block, Decision, Outcome, Record
-from otelbridge.formats.loose import as_text
+from otelbridge.formats.loose import as_int, as_text
 
 _DECIDERS = ("mode", "hook", "classifier")
 _MOST_UNCLAIMED = 256
@@ -52,6 +61,10 @@ class Calls:
             )
         elif call and not block.is_error and call.name in tools.WATCHING:
             events += tools.background_ends(call, outcome, time, agent)
+        elif call and call.name == "WebSearch" and 0 < (count := as_int(outcome.search_count) or 0) < 10**6:
+            # They run in a side request, of which nothing else is recorded.
+            fee = (ModelTotal(usage=Usage(web_searches=count)),)
+            events.append(UsageTotalled(time=time, agent=agent, id=call_id, models=fee, is_remainder=True))
         events.append(result)
 
     def _timed(self, result: ToolReturned, called: int, decision: object) -> Iterator[Event]:

@@ -202,6 +202,8 @@ class ClaudeCodeParser(Parser):
             for block in results:
                 self._calls.returned(block, record, time, agent, events)
             if results:
+                if self._relayed:
+                    agents.add_answer(record, self._relayed)
                 self._turns.awaits_model |= not agent
                 return
             texts = [block.text for block in content if block.text]
@@ -214,7 +216,7 @@ class ClaudeCodeParser(Parser):
             self._picture = None if text else record
             if not text:
                 return
-            self._queue.recorded(text, opens_turn=True)
+            self._queue.recorded(text, time, opens_turn=True)
         events += self._input(sort, text, record.origin, record, time, agent)
 
     def _picture_alone(self) -> Iterator[ev.Event]:
@@ -226,7 +228,7 @@ class ClaudeCodeParser(Parser):
         """A prompt or notification that came while the agent was at work."""
         if queued := record.attachment:
             sort, text = sort_of([content_text(queued.prompt)])
-            self._queue.recorded(text, opens_turn=False)
+            self._queue.recorded(text, time, opens_turn=False)
             if sort == "prompt" and (queued.is_meta or queued.command_mode not in (None, "prompt")):
                 sort = "context"
             yield from self._input(sort, text, queued.origin, record, time, agent)
@@ -245,6 +247,8 @@ class ClaudeCodeParser(Parser):
             )
         elif record.type == "user":
             prompt = "" if sort == "context" else text
+            if sort == "context" and not text and agent not in self._responses.latest:
+                time = 0  # a compaction's file opens with reminders that its parent got long before
             yield ev.AgentStarted(time=time, agent=agent, prompt=prompt, name="warm-up" * (text == "Warmup"))
             if prompt and agent != self.agent and agent not in self._responses.latest:
                 yield from self._inline.prompted(agent, prompt, self._calls.open)

@@ -27,6 +27,7 @@ _SORTS = re.compile(
 _NOTIFIED_TASK = re.compile(r"<(?:task|shell|agent)-id>([^<]{1,200})</")
 _NOTIFIED_STATUS = re.compile(r"<status>(completed|failed|killed|stopped)</status>")
 _NOTIFIED_CODE = re.compile(r"exit code (-?\d{1,10})\)?\.?</summary>")
+_FROM_THE_EDITOR = re.compile(r"(?:\s*<(ide_\w+)>.*?</\1>)++\s*", re.DOTALL)
 _COMMAND = re.compile(r"<command-(?:name|args)>([^<]*)")
 
 
@@ -56,6 +57,7 @@ def notified(text: str, time: int) -> Iterator[Event]:
 
 
 def _without_reminders(text: str) -> str:
-    if not text.startswith("<system-reminder>"):
-        return text
-    return text.rpartition("</system-reminder>")[2].lstrip()
+    """An editor's context, too, may share a text with the prompt."""
+    if text.startswith("<system-reminder>"):
+        text = text.rpartition("</system-reminder>")[2].lstrip()
+    return text[closed.end() :] if (closed := _FROM_THE_EDITOR.match(text)) else text

@@ -11,6 +11,8 @@ from otelbridge.formats.claude_code.prompts import notified, sort_of
 from otelbridge.formats.claude_code.records import Record
 from otelbridge.formats.loose import content_text
 
+_LONGEST_DELAY = 60 * 10**9  # of a prompt's own record, behind hooks; the next may be queued meanwhile
+
 
 class Queued(NamedTuple):
     id: str
@@ -39,7 +41,9 @@ class Queue:
         if record.operation == "enqueue":
             if not content.startswith('{"task_id"'):  # a list of tasks, which shares the record
                 prompt = text if sort == "prompt" else ""
-                self._waiting.append(Queued(f"queued {record.timestamp}", prompt, 0, content.startswith("/")))
+                self._waiting.append(
+                    Queued(f"queued {record.timestamp}", prompt, time, content.startswith("/"))
+                )
         elif record.operation == "remove":
             self._take(text, time)
         elif record.operation == "dequeue":  # it gets a message of its own
@@ -51,15 +55,17 @@ class Queue:
     def _take(self, text: str, time: int) -> None:
         # A command waits for the turn's end.
         able = (it for it in self._waiting if (it.text == text if text else not it.is_command))
-        if entry := next(able, None):
+        # A prompt is taken ahead of any notification, which may wait much longer.
+        if entry := min(able, key=lambda it: not it.text, default=None):
             self._waiting.remove(entry)
             if entry.text:
                 self.taken.append(entry._replace(time=time))
 
-    def recorded(self, text: str, *, opens_turn: bool) -> None:
+    def recorded(self, text: str, time: int, *, opens_turn: bool) -> None:
         """Another record holds this prompt."""
         self.taken = [entry for entry in self.taken if entry.text not in text]
         if opens_turn and not self._dequeued:
-            self._waiting.clear()  # left by a process that has gone
+            # Older ones were left by a process that has gone.
+            self._waiting = [it for it in self._waiting if it.time > time - _LONGEST_DELAY]
         self._waiting = [it._replace(text="") if it.text in text else it for it in self._waiting]
         self._dequeued = False

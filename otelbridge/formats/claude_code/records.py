@@ -129,6 +129,8 @@ class Outcome(Struct, rename="camel", gc=False):
     total_tool_use_count: Any = None
     usage: Any = None
     search_count: Any = None
+    resolved_model: Any = None
+    content: Raw = Raw()
 
 
 class Attachment(Struct, rename="camel", gc=False):

@@ -104,6 +104,8 @@ def _models(by_name: Mapping[str, ModelUsage] | None, *, priced: bool = True) ->
             web_searches=used.web_search_requests,
         )
         twin = totals.get(name, ModelTotal())
-        cost = twin.cost_usd + used.cost_usd if priced and used.cost_basis != "unknown" else 0
-        totals[name] = ModelTotal(name, added(twin.usage, usage), cost, provider_of("", name))
+        # It prices another maker's model as one of its own.
+        provider = provider_of("", name)
+        cost = twin.cost_usd + used.cost_usd if priced and provider and used.cost_basis != "unknown" else 0
+        totals[name] = ModelTotal(name, added(twin.usage, usage), cost, provider)
     return tuple(totals.values())

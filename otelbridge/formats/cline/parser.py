@@ -12,7 +12,7 @@ from msgspec import Raw, Struct
 from otelbridge import events as ev
 from otelbridge.formats.base import BadRecord, Context, Parser, parse_time
 from otelbridge.formats.cline import tools
-from otelbridge.formats.loose import Count, as_object, as_text, first_text, typed
+from otelbridge.formats.loose import Count, as_cost, as_object, as_text, first_text, typed
 
 NAME = "cline"
 
@@ -24,6 +24,7 @@ class Metrics(Struct, rename="camel", gc=False):
     output_tokens: Count = 0
     cache_read_tokens: Count = 0
     cache_write_tokens: Count = 0
+    cost: Any = None
 
 
 class Block(Struct, gc=False):
@@ -84,6 +85,8 @@ class ClineParser(Parser):
         git = as_object(details.get("git"))
         yield ev.SessionDescribed(
             agent=self.agent,
+            model=first_text(manifest, "model"),
+            provider=first_text(manifest, "provider"),
             cwd=first_text(manifest, "cwd") or header.cwd,
             agent_version=first_text(as_object(document.origin), "version"),
             title=first_text(details, "title"),
@@ -140,13 +143,14 @@ class ClineParser(Parser):
                 id=identity,
                 model=first_text(model, "id"),
                 provider=first_text(model, "provider"),
-                usage=ev.Usage(*msgspec.structs.astuple(used)) if used else None,
+                usage=ev.Usage(*msgspec.structs.astuple(used)[:4]) if used else None,
+                cost_usd=as_cost(used and used.cost),
                 text="".join(block.text or "" for block in blocks if block.type == "text"),
                 reasoning="\n".join(thoughts),
                 reasoning_blocks=len(thoughts),
             )
-        calls = {block.id: block for block in blocks if block.type == "tool_use" and block.id}
-        for call_id, block in calls.items():
+        calls = [(block.id, block) for block in blocks if block.type == "tool_use" and block.id]
+        for call_id, block in calls:
             name = self._names[call_id] = block.name or ""
             yield tools.called(call_id, name, block.input, time, self.agent)
             if task := as_text(as_object(block.input).get("task")):

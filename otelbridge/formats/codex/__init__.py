@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from datetime import date, timedelta
 from pathlib import PurePath
 
-from otelbridge.formats.base import Folder, Format, Header, Home, Json, parse_time
+from otelbridge.formats.base import Files, Folder, Format, Header, Home, Json, parse_time
 from otelbridge.formats.codex.history import minted_at
 from otelbridge.formats.codex.parser import CodexParser
 from otelbridge.formats.codex.records import ENVELOPES
@@ -16,6 +16,8 @@ from otelbridge.formats.loose import UUID, as_object, as_text, first_text
 _NAME = re.compile(rf"rollout-.*?({UUID.pattern})")
 _DAY = 86_400 * 10**9
 _DAY_FOLDER = re.compile(r"(\d{4})/(\d\d)/(\d\d)$")
+_DAY_IN_NAME = re.compile(r"rollout-(\d{4})-(\d\d)-(\d\d)T")
+_ARCHIVE = "archived_sessions"
 
 
 def _detect(records: Sequence[Json], path: PurePath) -> Header | None:
@@ -61,28 +63,39 @@ def _header(meta: Json) -> Header:
 
 def _relatives(path: PurePath, header: Header) -> Iterator[str]:
     yield "*.jsonl*"
-    if not (dated := _DAY_FOLDER.search(path.parent.as_posix())):
+    if path.parent.name == _ARCHIVE and (dated := _DAY_IN_NAME.match(path.name)):
+        top = "../sessions"  # each thread is archived by itself
+        yield f"{top}/{'/'.join(dated.groups())}/rollout-*"
+    elif dated := _DAY_FOLDER.search(path.parent.as_posix()):
+        top = "../../.."
+        yield f"{top}/../{_ARCHIVE}/rollout-*"
+    else:
         return
     # A thread can be resumed, and start a sub-agent, on any later day.
     year, month, day = map(int, dated.groups())
     if (named := _NAME.match(path.name)) and path.name[named.end() :].startswith("_"):
         # It goes on from the thread's earlier rollouts, which have sub-agents of their own.
-        yield f"../../../*/*/*/rollout-*{named[1]}*"
+        yield f"{top}/*/*/*/rollout-*{named[1]}*"
         if born := minted_at(named[1]):
             eve = date(1970, 1, 1) + timedelta(days=min(born // _DAY, 99_999) - 1)  # folders go by local time
             year, month, day = min((year, month, day), (eve.year, eve.month, eve.day))
-            yield f"../../../{year}/{month:02}/{day:02}/rollout-*"
-    yield from (f"../../../{year}/{month:02}/{later:02}/rollout-*" for later in range(day + 1, 32))
-    yield from (f"../../../{year}/{later:02}/*/rollout-*" for later in range(month + 1, 13))
-    yield f"../../../{year + 1}/*/*/rollout-*"
+            yield f"{top}/{year}/{month:02}/{day:02}/rollout-*"
+    yield from (f"{top}/{year}/{month:02}/{later:02}/rollout-*" for later in range(day + 1, 32))
+    yield from (f"{top}/{year}/{later:02}/*/rollout-*" for later in range(month + 1, 13))
+    yield f"{top}/{year + 1}/*/*/rollout-*"
     if UUID.fullmatch(header.forked_from):
-        yield f"../../../*/*/*/rollout-*{header.forked_from}*"
+        yield f"{top}/*/*/*/rollout-*{header.forked_from}*"
+
+
+def _look_up(path: PurePath, header: Header, files: Files) -> Json:
+    """A thread's name is in an index of them all."""
+    home = next((it.parent for it in path.parents[:4] if it.name in ("sessions", _ARCHIVE)), None)
+    return files.latest(home / "session_index.jsonl", "id").get(header.id, {}) if home else {}
 
 
 def _folders(home: Home) -> Iterator[Folder]:
-    yield from (
-        Folder(home.moved("CODEX_HOME", ".codex") / name) for name in ("sessions", "archived_sessions")
-    )
+    for base in home.moved("CODEX_HOME", ".codex"), home.xcode / "codex":
+        yield from (Folder(base / name) for name in ("sessions", _ARCHIVE))
 
 
-FORMAT = Format("codex", _detect, CodexParser, _relatives, folders=_folders)
+FORMAT = Format("codex", _detect, CodexParser, _relatives, look_up=_look_up, folders=_folders)

@@ -185,6 +185,7 @@ class CodexParser(Parser):
                 branch=first_text(git, "branch"),
                 revision=first_text(git, "commit_hash"),
                 repository_url=first_text(git, "repository_url"),
+                title=first_text(self.context.sidecar, "thread_name"),
             )
         ]
         if self.agent:

@@ -26,6 +26,7 @@ from otelbridge.events import (
 from otelbridge.formats import changes
 from otelbridge.formats.base import BadRecord, Json
 from otelbridge.formats.codex.records import Fields
+from otelbridge.formats.codex.terminals import Terminals
 from otelbridge.formats.loose import (
     as_int,
     as_list,
@@ -35,7 +36,7 @@ from otelbridge.formats.loose import (
     first_text,
     mcp_server_of,
 )
-from otelbridge.formats.usual_tools import usual_call
+from otelbridge.formats.usual_tools import describe_mcp, usual_call
 
 # Run by the provider: the one record is both call and result.
 HOSTED = frozenset({"web_search_call", "image_generation_call"})
@@ -97,6 +98,7 @@ class Tools:
         self._open: dict[str, _Open] = {}
         self._called: set[str] = set()
         self._unnamed = 0
+        self._terminals = Terminals()
         self._running: dict[str, str] = {}  # call id to the session that it left running
 
     def call(self, item: Fields, time: int) -> list[Event]:
@@ -115,7 +117,11 @@ class Tools:
             call_id, "" if server else name, given, time=time, agent=self._agent, format="codex"
         )
         call.name, call.mcp_server = name, server
-        if call.touch == "shell":
+        if server:
+            describe_mcp(call, name.rpartition("__")[2], given)
+        elif name == "write_stdin":
+            self._terminals.typed(call, arguments)
+        elif call.touch == "shell":
             self._unwrap(call, arguments)
         if item.type in HOSTED:
             call.hosted = True
@@ -148,6 +154,7 @@ class Tools:
         _read_output(result, item.output, runs_command=known is None or _has_frame(known.call))
         if known is None:
             return [result]
+        self._terminals.printed(known.polls or result.background_id, known.call, result)
         events: list[Event] = []
         if known.error_type and not result.exit_code:
             result.error_type = result.error_type or known.error_type
@@ -241,7 +248,7 @@ class Tools:
 
 
 def _has_frame(call: ToolCalled) -> bool:
-    return call.touch in ("shell", "edit") or call.name in ("exec", "wait")
+    return not call.mcp_server and (call.touch in ("shell", "edit") or call.name in ("exec", "wait"))
 
 
 def shell_named(program: str) -> Shell:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from pathlib import PurePath
 
-from otelbridge.formats.base import Folder, Format, Header, Home, Json, parse_time
+from otelbridge.formats.base import Files, Folder, Format, Header, Home, Json, parse_time
 from otelbridge.formats.copilot.parser import NAME, CopilotParser
 from otelbridge.formats.loose import UUID, as_object, first_text
 
@@ -32,8 +32,15 @@ def _relatives(path: PurePath, header: Header) -> Iterator[str]:
         yield "../*/events.jsonl"
 
 
+def _look_up(path: PurePath, header: Header, files: Files) -> Json:
+    if path.parent.parent.name != "session-state":
+        return {}
+    sql = "SELECT * FROM assistant_usage_events WHERE session_id = ?"
+    return {"requests": files.rows(path.parents[2] / "session-store.db", sql, [header.id])}
+
+
 def _folders(home: Home) -> Iterator[Folder]:
     yield Folder(home.moved("COPILOT_HOME", ".copilot") / "session-state")
 
 
-FORMAT = Format(NAME, _detect, CopilotParser, _relatives, folders=_folders)
+FORMAT = Format(NAME, _detect, CopilotParser, _relatives, look_up=_look_up, folders=_folders)

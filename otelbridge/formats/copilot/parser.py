@@ -10,12 +10,10 @@ from otelbridge import events as ev
 from otelbridge.formats.base import BadRecord, Context, Parser, parse_time
 from otelbridge.formats.copilot.records import PASSED_OVER, Data, Record, Request, Tokens
 from otelbridge.formats.copilot.tools import Tools
+from otelbridge.formats.copilot.totals import Totals
 from otelbridge.formats.loose import as_int, as_object, as_text, first_text
-from otelbridge.usage import grown_totals
 
 NAME = "copilot"
-
-_NANO_CREDITS_IN_A_DOLLAR = 1e11
 
 
 class CopilotParser(Parser):
@@ -30,22 +28,26 @@ class CopilotParser(Parser):
         self._metered: dict[str, str] = {}  # by agent, its latest response that has a usage record
         self._in_turn = self._answered = False
         self._cause = ""
-        self._totals: tuple[ev.ModelTotal, ...] = ()
-        self._outputs: dict[str, int] = {}  # of each response since the last total
+        self._totals = Totals(context)
+        self._time = 0
 
     def read(self, record: Record) -> Iterable[ev.Event]:
-        # `model.*` traces a compaction's request, which Copilot's own total of tokens leaves out.
+        # `model.*` traces a compaction's request, whose tokens `session.compaction_complete` gives.
         if record.type in PASSED_OVER or record.type.startswith("model.") or record.id in self._seen:
             return ()
         data, time = record.data, parse_time(record.timestamp)
         if record.id:
             self._seen.add(record.id)
             if record.type != "session.start" and not self.context.owns(record.id):
-                self._totals = _totals(data) or self._totals
+                self._totals.copied(record)
                 return ()
         started_by = as_text(data.parent_tool_call_id or (data.usage and data.usage.parent_tool_call_id))
         agent = self._children.get(started_by) or record.agent_id or started_by
+        self._time = time or self._time
         return list(self._events(record, time, agent))
+
+    def finish(self) -> Iterable[ev.Event]:
+        return self._totals.without_shutdown(self._time)
 
     def _events(self, record: Record, time: int, agent: str) -> Iterable[ev.Event]:
         data = record.data
@@ -53,7 +55,7 @@ class CopilotParser(Parser):
             case "session.start" | "session.resume":
                 self._in_turn = False
                 if record.type == "session.start":
-                    self._totals = ()
+                    self._totals.counted = ()
                 return ev.SessionStarted(time=time, agent_name=NAME), _described(data)
             case "session.context_changed" | "session.model_change":
                 model, cwd, branch = map(as_text, (data.new_model, data.cwd, data.branch))
@@ -107,7 +109,13 @@ class CopilotParser(Parser):
             case "session.compaction_complete":
                 before, trigger = as_int(data.pre_compaction_tokens) or 0, as_text(data.trigger)
                 compacted = ev.ContextCompacted(time=time, agent=agent, trigger=trigger, tokens_before=before)
-                return () if data.success is False else [compacted]
+                return [
+                    *self._totals.compacted(record, time, agent),
+                    *([] if data.success is False else [compacted]),
+                ]
+            case "session.usage_checkpoint":
+                self._totals.checkpoint(record)
+                return ()
             case "abort":
                 return [ev.Interrupted(time=time, agent=agent), *(() if agent else self._turn_ends(time))]
             case "session.error":
@@ -141,7 +149,7 @@ class CopilotParser(Parser):
     def _usage(self, record: Record, tokens: Tokens, time: int, agent: str) -> Iterator[ev.Event]:
         """It comes ahead of its message. A side request has only this."""
         response_id = self._metered[agent] = tokens.api_call_id or record.id
-        self._outputs[response_id] = tokens.output_tokens or 0
+        self._totals.outputs[response_id] = tokens.output_tokens or 0
         took = round(min(max(tokens.duration or 0, 0), 1e8) * 1_000_000)
         yield ev.ModelResponded(
             time=time,
@@ -171,10 +179,10 @@ class CopilotParser(Parser):
             reasoning=as_text(data.reasoning_text),
             reasoning_blocks=int(bool(data.reasoning_text or data.reasoning_opaque)),
         )
-        if data.output_tokens is not None and response.id not in self._outputs:
+        if data.output_tokens is not None and response.id not in self._totals.outputs:
             # Without usage records, input is known only as a sum, when the session shuts down.
             response.usage, response.usage_incomplete = ev.Usage(output=data.output_tokens), True
-            self._outputs[response.id] = data.output_tokens
+            self._totals.outputs[response.id] = data.output_tokens
         yield response
         for request in data.tool_requests or ():
             yield from self._tools.called(request, time, agent)
@@ -191,14 +199,8 @@ class CopilotParser(Parser):
         yield ev.AgentStarted(time=time, agent=child, name=name, parent=parent, call_id=call_id)
 
     def _shut_down(self, record: Record, time: int) -> Iterator[ev.Event]:
-        before, totals = self._totals, _totals(record.data)
-        # Some versions count afresh after a resume, and then the output is short of what has been written.
-        written = sum(total.usage.output for total in before) + sum(self._outputs.values())
-        goes_on = sum(total.usage.output for total in totals) >= written
-        self._totals, self._outputs, self._in_turn = totals, {}, False
-        if models := grown_totals(before if goes_on else (), totals):
-            since = self.context.header.created
-            yield ev.UsageTotalled(time=time, id=record.id, models=models, with_subagents=True, since=since)
+        self._in_turn = False
+        yield from self._totals.shut_down(record, time)
         yield ev.SessionEnded(time=time, reason=as_text(record.data.shutdown_type))
 
 
@@ -214,16 +216,3 @@ def _described(data: Data) -> ev.Event:
         revision=first_text(place, "headCommit"),
         repository_url=f"https://{host}/{repository}" if host and repository else "",
     )
-
-
-def _totals(data: Data) -> tuple[ev.ModelTotal, ...]:
-    return tuple(
-        ev.ModelTotal(model, metrics.usage.usage(), _dollars(metrics.total_nano_aiu))
-        for model, metrics in sorted((data.model_metrics or {}).items())
-    )
-
-
-def _dollars(nano_credits: object) -> float:
-    if isinstance(nano_credits, int | float) and 0 < nano_credits < 1e18:
-        return nano_credits / _NANO_CREDITS_IN_A_DOLLAR
-    return 0

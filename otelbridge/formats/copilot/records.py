@@ -22,7 +22,7 @@ PASSED_OVER = frozenset(
     session.mode_changed session.mode_notice_delivered session.model_deselected session.permission_recovery
     session.plan_changed session.remote_steerable_changed
     session.request_body_compression_disabled session.schedule_cancelled session.schedule_created
-    session.schedule_rearmed session.session_limits_changed session.truncation session.usage_checkpoint
+    session.schedule_rearmed session.session_limits_changed session.truncation
     session.warning session.workspace_file_changed skill.context_delivered skill.context_delivered_ref
     skill.invoked skill.invoked_ref subagent.configured subagent.deselected subagent.selected system.message
     tool_search.activated
@@ -43,6 +43,7 @@ class Tokens(Struct, rename="camel", gc=False):
     provider_type: str | None = None
     finish_reason: str | None = None
     duration: float | None = None
+    copilot_usage: Any = None
 
     def usage(self) -> Usage:
         cached = self.cache_read_tokens or 0, self.cache_write_tokens or 0
@@ -54,6 +55,7 @@ class Tokens(Struct, rename="camel", gc=False):
 class ModelMetrics(Struct, rename="camel", gc=False):
     usage: Tokens
     total_nano_aiu: Any = None
+    token_details: Any = None
 
 
 class Request(Struct, rename="camel", gc=False):
@@ -73,6 +75,7 @@ class Data(Struct, rename="camel", gc=False):
     cwd: Any = None
     branch: Any = None
     model_metrics: dict[str, ModelMetrics] | None = None
+    total_nano_aiu: Any = None
     shutdown_type: Any = None
     allow_all_permissions: Any = None
     # Messages
@@ -109,6 +112,7 @@ class Data(Struct, rename="camel", gc=False):
     message: Any = None
     trigger: Any = None
     pre_compaction_tokens: Any = None
+    compaction_tokens_used: Tokens | None = None
 
 
 class Record(Struct, rename="camel", gc=False):

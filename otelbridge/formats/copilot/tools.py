@@ -9,7 +9,7 @@ from otelbridge import events as ev
 from otelbridge.formats import changes
 from otelbridge.formats.copilot.records import Data, Request
 from otelbridge.formats.loose import as_int, as_object, as_objects, as_text, first_text
-from otelbridge.formats.usual_tools import usual_call
+from otelbridge.formats.usual_tools import describe_mcp, usual_call
 
 _EXITED = re.compile(r"\n?<(?:shellId: \S+ completed|exited) with exit code (-?\d{1,10})>\Z")
 _RUNNING = re.compile(
@@ -29,6 +29,8 @@ class Tools:
         if request.tool_call_id and request.tool_call_id not in self._calls:
             call = usual_call(request.tool_call_id, request.name, request.arguments, time=time, agent=agent)
             call.mcp_server = request.mcp_server_name or ""
+            if call.mcp_server:
+                describe_mcp(call, call.name.removeprefix(f"{call.mcp_server}-"), request.arguments)
             self._calls[call.id], self.agent_of[call.id] = call, agent
             yield call
 

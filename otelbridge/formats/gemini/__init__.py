@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from glob import escape
 from pathlib import PurePath
 
-from otelbridge.formats.base import Folder, Format, Header, Home, Json, parse_time
+from otelbridge.formats.base import Files, Folder, Format, Header, Home, Json, parse_time
 from otelbridge.formats.gemini.folders import working_folder
 from otelbridge.formats.gemini.parser import NAME, GeminiParser
 from otelbridge.formats.gemini.prompts import prompt_in
@@ -47,10 +47,15 @@ def _relatives(path: PurePath, header: Header) -> Iterator[str]:
     yield "session-*.json*" if _IMPORTED.match(path.name) else f"session-*-{escape(header.id[:8])}.json*"
 
 
+def _find_cwd(path: PurePath, files: Files) -> str:
+    project = next((folder.parent for folder in path.parents[:2] if folder.name == "chats"), None)
+    return files.text(project / ".project_root").strip() if project else ""
+
+
 def _folders(home: Home) -> Iterator[Folder]:
     base = home.moved("GEMINI_CLI_HOME", "")
     yield Folder(base / ".gemini" / "tmp")
     yield Folder(base / ".cache" / ".gemini" / "tmp")  # inside the macOS sandbox
 
 
-FORMAT = Format(NAME, _detect, GeminiParser, _relatives, folders=_folders)
+FORMAT = Format(NAME, _detect, GeminiParser, _relatives, find_cwd=_find_cwd, folders=_folders)

@@ -13,7 +13,7 @@ from otelbridge.formats.base import Json
 from otelbridge.formats.gemini.prompts import parts_of, text_of
 from otelbridge.formats.gemini.records import Call, Display
 from otelbridge.formats.loose import as_list, as_object, as_text, first_text
-from otelbridge.formats.usual_tools import usual_call
+from otelbridge.formats.usual_tools import describe_mcp, usual_call
 
 FINISHED = frozenset(("success", "error", "cancelled"))
 
@@ -45,6 +45,7 @@ def called(call: Call, time: int, agent: str) -> Iterator[Event]:
     event.effects = ()  # the result tells them better
     if name.startswith("mcp_"):
         event.mcp_server = name.split("_")[1]
+        describe_mcp(event, name.split("_", 2)[-1], call.args)
     yield event
     if name in _SPAWNING:
         kind, prompt = as_text(arguments.get("agent_name")), as_text(arguments.get("prompt"))

@@ -9,7 +9,7 @@ from pathlib import PurePath
 
 from otelbridge.formats.base import Database, Folder, Format, Header, Home, Json, parse_time
 from otelbridge.formats.loose import as_list, as_object, first_text
-from otelbridge.formats.opencode import store
+from otelbridge.formats.opencode import storage, store
 from otelbridge.formats.opencode.parser import KiloParser, OpenCodeParser
 
 _KILO_VERSION = re.compile(r"[7-9]\.")  # it went on from its editor extension's numbers
@@ -58,12 +58,21 @@ def _stores(name: str, home: Home) -> Iterator[Folder]:
     """Not their folder, which also holds credentials."""
     named = home.environ.get(f"{name.upper()}_DB")
     yield Folder(home.data / name / named) if named else Folder(home.data / name, f"{name}*.db")
+    yield Folder(home.data / name / "storage" / "session")
 
 
 def _format(parser: type[OpenCodeParser]) -> Format:
     name = parser.agent_name
     detect, database = partial(_detect, kilo=parser is KiloParser), Database(store.sessions, store.records)
-    return Format(name, detect, parser, _relatives, database=database, folders=partial(_stores, name))
+    return Format(
+        name,
+        detect,
+        parser,
+        _relatives,
+        gather=storage.records,
+        database=database,
+        folders=partial(_stores, name),
+    )
 
 
 FORMAT, KILO_FORMAT = _format(OpenCodeParser), _format(KiloParser)

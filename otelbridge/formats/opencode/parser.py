@@ -12,7 +12,7 @@ import msgspec
 from otelbridge import events as ev
 from otelbridge.effects.paths import resolve
 from otelbridge.formats.base import BadRecord, Context, Parser, parse_time
-from otelbridge.formats.loose import as_int, as_list, as_object, as_text, decoded, first_text, typed
+from otelbridge.formats.loose import as_cost, as_int, as_list, as_object, as_text, decoded, first_text, typed
 from otelbridge.formats.opencode import patches, tools
 from otelbridge.formats.opencode.records import Failure, Folders, Info, Part, Record
 from otelbridge.formats.opencode.second import in_first_layout
@@ -211,6 +211,7 @@ class OpenCodeParser(Parser):
                 provider=provider,
                 started=0 if number else time,
                 usage=usage,
+                cost_usd=as_cost(finish.cost if finish else None if number else info.cost),
                 finish_reason=(finish and finish.reason) or (info.finish if usage else "") or "",
                 text="\n".join(part.text or "" for part in said if part.type == "text"),
                 reasoning="\n".join(thoughts),

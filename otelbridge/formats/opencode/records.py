@@ -117,6 +117,7 @@ class Part(Struct, gc=False):
     overflow: bool | None = None
     tokens: Tokens | None = None
     reason: str | None = None
+    cost: Any = None
     call_id: str | None = field(name="callID", default=None)
     tool: str | None = None
     state: State = State()

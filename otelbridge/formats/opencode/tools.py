@@ -10,7 +10,7 @@ from otelbridge.formats import changes
 from otelbridge.formats.base import parse_time
 from otelbridge.formats.loose import as_int, as_object, as_text, first_text
 from otelbridge.formats.opencode.records import Metadata, Part
-from otelbridge.formats.usual_tools import kind_of, usual_call
+from otelbridge.formats.usual_tools import describe_mcp, kind_of, usual_call
 
 _SPAWNING = frozenset(("task", "subagent"))
 _ERROR_TYPES = re.compile(
@@ -33,6 +33,8 @@ def called(part: Part, time: int, agent: str, cwd: str) -> Iterator[Event]:
         part.call_id or "", name, state.input, time=time, agent=agent, cwd=cwd, format="opencode"
     )
     call.hosted = part.hosted
+    if call.touch == "other" and "_" in name:  # an MCP tool's name follows its server's
+        describe_mcp(call, name.partition("_")[2], arguments)
     if call.touch == "read" and _LISTING.match(state.output or ""):
         call.effects = ()
     yield call

@@ -194,6 +194,7 @@ class PiParser(Parser):
                     response_id=message.response_id or "",
                     started=started,
                     usage=usage,
+                    cost_usd=message.usage.dollars() if message.usage else None,
                     # Providers report the output count last.
                     usage_incomplete=stop in ("error", "aborted"),
                     finish_reason="tool_calls" if stop == "toolUse" else stop,
@@ -232,6 +233,7 @@ class PiParser(Parser):
                 provider=provider,
                 started=time,
                 usage=usage,
+                cost_usd=record.usage.dollars() if record.usage else None,
             )
         ]
 

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import Struct, field
 
 from otelbridge.events import Usage
-from otelbridge.formats.loose import Count
+from otelbridge.formats.loose import Count, as_cost, as_object
 
 
 class CacheLifetimes(Struct, gc=False):
@@ -19,11 +19,15 @@ class Tokens(Struct, rename="camel", gc=False):
     output: Count = 0
     cache_read: Count = 0
     cache_write: Count = 0
+    cost: Any = None
     # pi's names, then omp's
     cache_write_1h: Count | None = field(default=None, name="cacheWrite1h")
     reasoning: Count | None = None
     cttl: CacheLifetimes | None = None
     reasoning_tokens: Count | None = None
+
+    def dollars(self) -> float | None:
+        return as_cost(as_object(self.cost).get("total"))
 
     def usage(self) -> Usage | None:
         """None for the zeros that stand where a provider reported nothing."""

@@ -135,8 +135,13 @@ class RightKitParser(Parser):
                 if kind == "runInterrupted":
                     yield ev.Interrupted(time=time, agent=agent)
                 failed = (as_text(event.get("kind")) or "run_failed") if kind == "runFailed" else ""
+                limit: ev.Limit = "budget" if "budget" in failed.lower() else ""
                 yield ev.TurnEnded(
-                    time=time, agent=agent, error_type=failed, message=as_text(event.get("error"))
+                    time=time,
+                    agent=agent,
+                    error_type=failed,
+                    message=as_text(event.get("error")),
+                    limit=limit,
                 )
             case _:
                 yield _aside(kind, event, time, agent)
