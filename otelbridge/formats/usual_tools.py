@@ -27,12 +27,12 @@ _NAMES: dict[Kind, str] = {
     "delete": "mcp:deletefile mcp:removefile",
     "search": "glob grep search rg find ls lsp listfiles listdirectory listdir searchfilecontent grepsearch "
     "grepfiles astgrep searchcodebase opencode:list codex:toolsearch codex:websearch dsh:websearch "
-    "pi:websearch",
+    "pi:websearch treeship:websearch",
     "shell": "bash shell powershell pwsh terminal bashcommand shellcommand execcommand executebash "
     "runcommand runshellcommand runterminalcmd localshell container.exec cline:runcommands "
     "claude-code:monitor codex:writestdin dsh:terminalsend mcp:executecommand "
     "mcp:executeterminalcommand mcp:runterminalcommand mcp:shellexecute "
-    "mcp:startprocess mcp:executeshellcommand mcp:shellexec mcp:runshell mcp:exec",
+    "mcp:startprocess mcp:executeshellcommand mcp:shellexec mcp:runshell mcp:exec treeship:exec",
     "fetch": "webfetch fetch fetchurl browserfetch",
     "ask": "askuser askuserquestion askquestion exitplanmode requestuserinput requestpermissions planexit "
     "opencode:question pi:ask",

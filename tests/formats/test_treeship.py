@@ -1,4 +1,7 @@
-from tests.support import replay, write_lines
+import json
+from pathlib import Path
+
+from tests.support import FIXTURES, replay, write_lines
 
 
 def trace_id(index):
@@ -145,3 +148,25 @@ def test_repeats_change_nothing_and_unknown_events_are_counted(tmp_path):
     once = replay(write_lines(path, records))
     assert once.skips.examples == [f"{path}:4: unknown record type 'agent.sang'"]
     assert replay(write_lines(path, records * 2)) == once
+
+
+def test_the_ledger_is_treeships_own():
+    """The file is what `SideEffects::from_events` of treeship-core 0.32.0 makes of the fixture."""
+    theirs = json.loads(Path(__file__).with_name("treeship_side_effects.json").read_text())
+    spans = replay(FIXTURES / "treeship")
+
+    def ours(*keys):
+        return sorted(
+            it for span in spans for key in keys for it in span.attributes.get(f"otelbridge.{key}", ())
+        )
+
+    def listed(kind, form):
+        return sorted(map(form.format_map, theirs[kind]))
+
+    assert ours("files.read") == listed("files_read", "{file_path}")
+    assert ours("files.written", "files.deleted") == listed("files_written", "{file_path}")
+    assert ours("ports.opened") == listed("ports_opened", "{port}/{protocol}")
+    assert ours("network.connections") == listed("network_connections", "{destination}:{port}")
+    assert ours("processes") == listed("processes", "{process_name}")
+    names = sorted(span.attributes["gen_ai.tool.name"] for span in spans.of("tool"))
+    assert names == listed("tool_invocations", "{tool_name}")

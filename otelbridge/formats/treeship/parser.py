@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 
 import msgspec
@@ -27,18 +28,20 @@ from otelbridge.events import (
     Touch,
     Usage,
 )
-from otelbridge.formats.base import BadRecord, Context, Parser, parse_time
+from otelbridge.formats.base import BadRecord, Context, Json, Parser, parse_time
 from otelbridge.formats.loose import as_object, first_text
 from otelbridge.formats.treeship.records import Record
+from otelbridge.formats.usual_tools import kind_of
 
 # Treeship's own instances, which are not the agent that the session is about.
 _HOUSEKEEPERS = frozenset({"operator", "daemon", "git-reconcile"})
-_TOUCHES: dict[str, Touch] = {
-    **dict.fromkeys(("read", "read_file"), "read"),
-    **dict.fromkeys(("write", "write_file", "edit", "edit_file", "multiedit", "notebookedit"), "edit"),
-    **dict.fromkeys(("glob", "grep", "websearch"), "search"),
-    **dict.fromkeys(("bash", "shell", "exec"), "shell"),
-}
+_PATHS = "file_path", "path", "notebook_path", "target_file"
+_WORDS = re.compile(
+    r"(?P<shell>bash|shell|exec|r[ua]n_command)"
+    r"|(?P<edit>write|edit|modify|patch|(?:create|save|delete|remove|rename)_file)"
+    r"|read|(?:view|cat|open)_file|get_file_contents",
+    re.IGNORECASE,
+)
 
 
 class TreeshipParser(Parser):
@@ -152,13 +155,19 @@ class TreeshipParser(Parser):
         if not record.tool_name:
             raise BadRecord("a tool call has no name")
         meta = as_object(record.meta)
+        given = meta | as_object(meta.get("tool_input"))
         call = ToolCalled(
             id=identity,
             name=record.tool_name,
-            touch=_TOUCHES.get(record.tool_name.lower(), "other"),
-            command=first_text(meta, "command"),
+            touch=_touch(record.tool_name, given),
+            command=first_text(given, "command", "cmd"),
             input_digest=record.tool_input_digest or "",
         )
+        if call.touch in ("read", "edit") and (path := first_text(given, *_PATHS)):
+            is_deleted = "delete_file" in call.name or "remove_file" in call.name
+            call.effects = (
+                Effect("read" if call.touch == "read" else "deleted" if is_deleted else "written", path),
+            )
         intents = self._intents.setdefault(record.agent_instance_id, [])
         if meta.get("phase") == "intent":
             intents.append(call)
@@ -173,7 +182,7 @@ class TreeshipParser(Parser):
         )
         if announced:
             intents.remove(announced)
-            result.id = announced.id
+            result.id, result.effects = announced.id, () if result.error_type else call.effects
             return [result]
         call.time = time and max(time - (record.duration_ms or 0) * 1_000_000, 1)
         return [call, result]
@@ -220,6 +229,18 @@ class TreeshipParser(Parser):
         if call_id := self._answered(record, "shell"):
             events.append(ToolReturned(id=call_id, error_type="tool_error" if record.exit_code else ""))
         return events
+
+
+def _touch(name: str, given: Json) -> Touch:
+    """Like Treeship, go by a word in the name where the call has a command or a path."""
+    kind, worded = kind_of(name, "treeship"), _WORDS.search(name)
+    if kind in ("read", "edit", "search", "shell"):
+        return kind
+    if kind == "patch" or not worded:
+        return "edit" if kind == "patch" else "other"
+    if worded["shell"]:
+        return "shell" if first_text(given, "command", "cmd") else "other"
+    return ("edit" if worded["edit"] else "read") if first_text(given, *_PATHS) else "other"
 
 
 def _decision(record: Record, identity: str, started: int) -> Event:
