@@ -77,13 +77,17 @@ def of_diff(path: str, diff: str) -> Change:
 
 def of_hunks(path: str, listed: object) -> Change:
     """From the objects that the npm package `diff` calls a structured patch."""
-    lines = []
+    lines: list[str] = []
     for it in as_objects(listed):
         lines.append(
             f"@@ -{it.get('oldStart')},{it.get('oldLines')} +{it.get('newStart')},{it.get('newLines')} @@"
         )
-        lines += map(as_text, as_list(it.get("lines")))
-    return of_diff(path, "\n".join(lines))
+        lines += as_list(it.get("lines"))
+    try:
+        diff = "\n".join([*lines, ""])
+    except TypeError:  # a line that is no text must not cost the result
+        return Change(path, partial=True)
+    return Change(path, diff.count("\n+"), diff.count("\n-"), diff)
 
 
 def of_patch(text: str) -> Iterator[Change]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from typing import Any
 
 from msgspec import Struct
 
@@ -31,31 +32,36 @@ class Tidier:
         self._response = ""
         self._open: dict[tuple[str, str], list[_Use]] = {}
 
-    def tidy(self, events: list[ev.Event]) -> list[ev.Event]:
+    def tidy(self, events: list[Any]) -> list[ev.Event]:
         for event in events:
-            if type(event) is ev.ModelResponded:
+            kind = type(event)
+            if kind is ev.ModelResponded:
                 self._response = event.id
-            elif type(event) is ev.ToolCalled:
+            elif kind is ev.ToolCalled:
                 self._called(event)
-            elif type(event) is ev.ToolReturned:
+            elif kind is ev.ToolReturned:
                 self._returned(event)
-            elif type(event) is ev.TurnStarted:
+            elif kind is ev.TurnStarted:
                 if not event.command and (command := _COMMAND.match(event.prompt)):
                     event.command = command[0]
-            elif type(event) in _ABOUT_A_CALL and (uses := self._open.get((event.agent, event.call_id))):  # type: ignore[attr-defined]
-                is_new = type(event) is ev.AgentSpawned and event.prompt  # it follows its call at once
-                event.call_id = uses[-1 if is_new else 0].id  # type: ignore[attr-defined]
+            elif kind in _ABOUT_A_CALL and (uses := self._open.get((event.agent, event.call_id))):
+                is_new = kind is ev.AgentSpawned and event.prompt  # it follows its call at once
+                event.call_id = uses[-1 if is_new else 0].id
         return events
 
     def _called(self, call: ev.ToolCalled) -> None:
         key, content = (call.agent, call.id), hash((call.name, call.arguments, call.command))
-        uses, waiting = self._uses.setdefault(key, []), self._open.setdefault(key, [])
+        if key not in self._uses:
+            use = _Use(call.id, content, 0, self._response)
+            self._uses[key], self._open[key] = [use], [use]
+            return
+        uses, waiting = self._uses[key], self._open.setdefault(key, [])
         for use in uses[: -_MOST_COMPARED - 1 : -1]:
             # The same again is a repeated record, unless it was made after the result.
             if use.content == content and not (use.returned and call.time > use.returned):
                 break
         else:
-            use = _Use(f"{call.id}#{len(uses) + 1}" if uses else call.id, content)
+            use = _Use(f"{call.id}#{len(uses) + 1}", content)
             uses.append(use)
         if uses[1:]:  # one that has waited since an earlier response will get no result
             waiting[:] = [it for it in waiting[-_MOST_COMPARED:] if it.response == self._response]

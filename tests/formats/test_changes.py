@@ -179,3 +179,20 @@ def test_sessions_that_open_with_one_command_get_different_titles():
     )
     assert title_of("", "/review", [], "vat") == "/review on vat"
     assert title_of("", "/review 12", ["look at the VAT"], "vat") == "/review 12"
+
+
+def test_a_parent_says_how_many_calls_each_sub_agent_made(tmp_path):
+    main = Transcript()
+    main.user("go")
+    main.use("a", "Agent", {}, outcome={"agentId": "c1", "status": "completed", "totalToolUseCount": 4})
+    main.use("b", "Agent", {}, "agentId: c2\n<usage>total_tokens: 9\ntool_uses: 5\nduration_ms: 1</usage>")
+    main.use("c", "Agent", {}, outcome={"agentId": "c3", "status": "async_launched"})
+    main.user(
+        "<task-notification><task-id>c3</task-id><usage><tool_uses>6</tool_uses></usage></task-notification>"
+    )
+    stated = [it for it in events_in(main.save(tmp_path), ev.AgentSpawned) if it.tool_calls]
+    assert [(it.call_id, it.child, it.tool_calls) for it in stated] == [
+        ("a", "c1", 4),
+        ("b", "c2", 5),
+        ("c", "c3", 6),
+    ]

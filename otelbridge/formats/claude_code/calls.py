@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from otelbridge.events import (
+    AgentSpawned,
     ApprovalRequested,
     ApprovalResolved,
     Event,
@@ -27,6 +28,7 @@ class Calls:
 
     def __init__(self, child_of: dict[str, str]) -> None:
         self.open: dict[str, Block] = {}
+        self.in_background: dict[str, AgentSpawned] = {}  # by sub-agent
         self._child_of = child_of
         self._called: dict[str, int] = {}
         self._started: dict[str, int] = {}
@@ -59,6 +61,8 @@ class Calls:
             events += agents.handed_back(
                 call_id, self._child_of.pop(call_id, ""), outcome, result.output, agent
             )
+            if isinstance(spawn := events[-1], AgentSpawned):  # with no end after it
+                self.in_background[spawn.child] = spawn
         elif call and not block.is_error and call.name in tools.WATCHING:
             events += tools.background_ends(call, outcome, time, agent)
         elif call and call.name == "WebSearch" and 0 < (count := as_int(outcome.search_count) or 0) < 10**6:

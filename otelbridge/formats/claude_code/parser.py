@@ -11,7 +11,7 @@ from otelbridge.formats.base import BadRecord, Context, Parser, parse_time
 from otelbridge.formats.claude_code import agents
 from otelbridge.formats.claude_code.calls import Calls
 from otelbridge.formats.claude_code.history import ForkOpening, Repeats
-from otelbridge.formats.claude_code.prompts import Sort, notified, sort_of
+from otelbridge.formats.claude_code.prompts import Sort, calls_notified, notified, sort_of
 from otelbridge.formats.claude_code.queued import Queue
 from otelbridge.formats.claude_code.records import (
     PASSED_OVER,
@@ -238,6 +238,9 @@ class ClaudeCodeParser(Parser):
     ) -> Iterator[ev.Event]:
         if sort == "notification":
             yield from notified(text, time)
+            for child, count in calls_notified(text):
+                if spawn := self._calls.in_background.get(child):
+                    yield msgspec.structs.replace(spawn, tool_calls=count)
         if sort == "interrupt":
             yield ev.Interrupted(time=time, agent=agent)
             yield self._turn_ends(time, agent)

@@ -26,6 +26,7 @@ _SORTS = re.compile(
 )
 _NOTIFIED_TASK = re.compile(r"<(?:task|shell|agent)-id>([^<]{1,200})</")
 _NOTIFIED_STATUS = re.compile(r"<status>(completed|failed|killed|stopped)</status>")
+_NOTIFIED_CALLS = re.compile(r"tool_uses(?:>|: )(\d{1,9})")
 _NOTIFIED_CODE = re.compile(r"exit code (-?\d{1,10})\)?\.?</summary>")
 _FROM_THE_EDITOR = re.compile(r"(?:\s*<(ide_\w+)>.*?</\1>)++\s*", re.DOTALL)
 _COMMAND = re.compile(r"<command-(?:name|args)>([^<]*)")
@@ -54,6 +55,13 @@ def notified(text: str, time: int) -> Iterator[Event]:
             code = _NOTIFIED_CODE.search(notice)
             yield BackgroundEnded(time=time, background_id=task[1], exit_code=int(code[1]) if code else None)
             yield AgentEnded(agent=task[1], error_type="agent_failed" if status[1] == "failed" else "")
+
+
+def calls_notified(text: str) -> Iterator[tuple[str, int]]:
+    """Each sub-agent that a notification names, with how many tool calls it made."""
+    for notice in text.split("</task-notification>"):
+        if (task := _NOTIFIED_TASK.search(notice)) and (counts := _NOTIFIED_CALLS.findall(notice)):
+            yield task[1], int(counts[-1])
 
 
 def _without_reminders(text: str) -> str:

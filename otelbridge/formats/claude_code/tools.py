@@ -78,7 +78,7 @@ def returned(block: Block, call: Block | None, outcome: Outcome, time: int, agen
             result.exit_code = 0
     elif call and (outcome.file or outcome.original_file):
         result.effects = tuple(_digested(call.name, as_object(call.input), outcome))
-    if call and not block.is_error and kind == "edit":
+    if kind == "edit" and call and not block.is_error:
         result.changes = tuple(_changes(as_object(call.input), outcome, output))
     has_details = (
         outcome.bash_edit_diff or outcome.git_operation or outcome.duration_ms or outcome.duration_seconds
