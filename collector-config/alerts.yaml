@@ -18,15 +18,23 @@ groups:
 
   - name: otelbridge risks
     rules:
-      - alert: AgentRiskyCall
-        # outside_project is too common to wake anyone for.
+      - alert: AgentExposedCredential
         expr: >-
           sum by (otelbridge_risk, user_name, vcs_repository_name)
-          (sum_over_time(otelbridge_risks_total{otelbridge_risk!="outside_project"}[1h])) > 0
+          (sum_over_time(otelbridge_risks_total{otelbridge_risk_secret_shown="true"}[1h])) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: 'A credential in {{ or $labels.vcs_repository_name "a project" }} was {{ if eq $labels.otelbridge_risk "upload" }}in an upload{{ else }}shown to a model{{ end }}'
+          description: 'Search the traces or logs for otelbridge.risk={{ $labels.otelbridge_risk }}; otelbridge.risk.secret names its kind. Rotate it, unless the upload was denied or failed.'
+      - alert: AgentRiskyCall
+        # Risks of low severity are routine work, and wake no one.
+        expr: >-
+          sum by (otelbridge_risk, user_name, vcs_repository_name)
+          (sum_over_time(otelbridge_risks_total{otelbridge_risk_severity="high", otelbridge_risk_secret_shown!="true"}[1h])) > 0
         labels: {severity: warning}
         annotations:
           summary: 'An agent attempted {{ $labels.otelbridge_risk }} in {{ or $labels.vcs_repository_name "a project" }}'
-          description: 'Search the traces or logs for otelbridge.risk={{ $labels.otelbridge_risk }}.'
+          description: 'Search the traces or logs for otelbridge.risk={{ $labels.otelbridge_risk }} and otelbridge.risk.severity=high.'
 
   - name: otelbridge exporters
     rules:

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 _EXAMPLES = """\b
 Examples:
   otelbridge check --sample --max-cost 0.10
-  otelbridge check --last --fail-on any
+  otelbridge check --last --fail-on high --require-success
   otelbridge check run.jsonl --fail-on upload --fail-on secret_read --max-cost 5 --json
 
 \b
@@ -50,28 +50,40 @@ def _in_dollars(context: click.Context, parameter: click.Parameter, value: str |
 @input_flags
 @click.option(
     "--fail-on",
-    type=click.Choice([*RISKS, "any"]),
+    type=click.Choice([*RISKS, "high", "any"]),
     metavar="RISK",
     multiple=True,
-    help=f"One of {', '.join(RISKS)}; or any, the default if no rule is given. May be repeated.",
+    help="high, for any risk of high severity (recommended); any, the default if no rule is given; "
+    f"or one of {', '.join(RISKS)}. May be repeated.",
 )
 @click.option("--max-cost", metavar="USD", callback=_in_dollars, help="The budget of all sessions together.")
+@click.option(
+    "--require-success",
+    is_flag=True,
+    help="Fail a run that ended on a failure, or ran out of turns or budget.",
+)
 @click.option("--json", "as_json", is_flag=True, help="Print the verdict as JSON.")
 @content_flag
 @prices_flag
 @with_settings
 def check(
-    settings: Settings, fail_on: tuple[str, ...], max_cost: float | None, as_json: bool, **input_values: Any
+    settings: Settings,
+    fail_on: tuple[str, ...],
+    max_cost: float | None,
+    require_success: bool,
+    as_json: bool,
+    **input_values: Any,
 ) -> None:
-    """Fail if a session attempted something risky, or cost too much.
+    """Fail if a session attempted something risky, cost too much or ended on a failure.
 
     This reads a record afterwards. It is no sandbox: it stops nothing, and does not see inside a script.
     A skipped record fails the check unless --lenient is given.
     """
     from otelbridge.report.checking import Verdict
 
-    is_any = "any" in fail_on or (not fail_on and max_cost is None)
-    verdict = Verdict(1, False, [risk for risk in RISKS if is_any or risk in fail_on], max_cost)
+    is_any = "any" in fail_on or (not fail_on and max_cost is None and not require_success)
+    rules = [risk for risk in RISKS if is_any or risk in fail_on] + ["high"] * ("high" in fail_on)
+    verdict = Verdict(1, False, rules, max_cost, require_success=require_success)
     inputs = Inputs(**input_values)
     _examine(inputs, settings, verdict)
     verdict.passed = not verdict.violations and not verdict.problems

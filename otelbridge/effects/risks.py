@@ -79,6 +79,7 @@ class Exchange(NamedTuple):
     result: str = ""
     source: str = ""  # the program or tool, for a credential that came from no known file
     hosts: Sequence[str] = ()  # that the call contacted
+    time: int = 0  # agents' files are read one after another, so calls are not always judged in their order
 
 
 class RiskJudge:
@@ -88,7 +89,7 @@ class RiskJudge:
         self._allowed = allowed
         self._project = self._repository = self._home = ""
         self._folders: tuple[str, ...] = ()
-        self._downloads: dict[str, Attempt] = {}  # by path, what running each would be
+        self._downloads: dict[str, tuple[Attempt, int]] = {}  # by path, what running each would be, from when
         self._remotes: dict[str, Attempt] = {}  # by name, what pushing to each would be
         self._own: set[str] = set()  # what the session wrote outside the project
         self.leaks = Leaks()
@@ -116,7 +117,8 @@ class RiskJudge:
         found: list[Risk] = []
         for attempt in attempts:
             if attempt.aim == "run":
-                attempt = self._downloads.get(self._key(attempt.target), attempt)
+                known, since = self._downloads.get(self._key(attempt.target), (attempt, 0))
+                attempt = known if since <= exchange.time else attempt
             elif attempt.aim == "pushed":
                 attempt = self._remotes.get(attempt.target, attempt)
             for risk in self._risks_of(attempt, attempts, exchange):
@@ -171,7 +173,7 @@ class RiskJudge:
                 if self._is_foreign(host):
                     yield Risk(aim, host, not re.search(_INSTALLERS, host))
             case "downloaded" | "worktree" | "remote_added":
-                self._remember(attempt)
+                self._remember(attempt, exchange.time)
             case "run" | "pushed" | "fetched" | "administered":
                 pass
             case "destructive_git":
@@ -186,13 +188,15 @@ class RiskJudge:
                     aim, named, attempt.severity == "high" or (attempt.severity == "remote" and is_remote)
                 )
 
-    def _remember(self, attempt: Attempt) -> None:
+    def _remember(self, attempt: Attempt, time: int) -> None:
         aim, target, host = attempt.aim, attempt.target, attempt.host
         remembered = len(self._downloads) + len(self._folders) + len(self._remotes)
         if not target or UNSEEN in target or remembered > _MOST_REMEMBERED:
             return
         if aim == "downloaded":
-            self._downloads[self._key(target)] = Attempt("remote_code", "", host, is_secret=attempt.is_secret)
+            key = self._key(target)
+            since = min(time, self._downloads.get(key, (attempt, time))[1])
+            self._downloads[key] = Attempt("remote_code", "", host, is_secret=attempt.is_secret), since
         elif aim == "worktree":
             self._folders += (self._key(target),)
         else:

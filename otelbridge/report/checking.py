@@ -9,9 +9,9 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 
 from otelbridge.report.blocks import command_line, cost_of, joined
-from otelbridge.report.model import Outcome, Place, Report
+from otelbridge.report.model import Outcome, Place, Report, Severity
 from otelbridge.report.steps import Trace
-from otelbridge.report.wording import OUTCOMES, attempted
+from otelbridge.report.wording import OUTCOMES, attempted, failure_row
 from otelbridge.words import counted, dollars
 
 
@@ -34,6 +34,8 @@ class Violation(Struct):
     session_id: str
     trace_id: str
     span_id: str
+    severity: Severity | None = None  # of a risk
+    secret: str | None = None
 
 
 class Verdict(Struct):
@@ -49,6 +51,7 @@ class Verdict(Struct):
     cost_is_lower_bound: bool = False
     violations: list[Violation] = []
     problems: list[str] = []  # why not everything could be checked
+    require_success: bool = False
 
 
 def charges_of(trace: Trace) -> list[Charge]:
@@ -57,11 +60,22 @@ def charges_of(trace: Trace) -> list[Charge]:
 
 
 def judge(verdict: Verdict, report: Report, charges: list[Charge]) -> None:
+    missing = report.summary.totals.missing_subagents
     spend, budget = report.summary.spend, verdict.max_cost_usd
     verdict.sessions, verdict.tool_calls = len(report.sessions), report.summary.totals.tool_calls
     verdict.cost_usd = spend.cost_usd
-    verdict.cost_is_lower_bound = bool(spend.incomplete_calls or spend.unpriced_calls)
-    verdict.violations = sorted(_risks(report, verdict.fail_on), key=lambda violation: violation.time)
+    verdict.cost_is_lower_bound = bool(spend.incomplete_calls or spend.unpriced_calls or missing)
+    verdict.violations = sorted(
+        _risks(report, verdict.fail_on), key=lambda it: (it.severity != "high", it.time)
+    )
+    if verdict.require_success:
+        verdict.violations += _endings(report)
+    for session in report.sessions:
+        if count := session.summary.totals.missing_subagents:
+            verdict.problems.append(
+                f"session {session.id}: the record of {counted(count, 'sub-agent')} "
+                "that ran tools is missing or empty"
+            )
     if budget is None:
         return
     if (spend.cost_usd or 0) > budget:
@@ -78,10 +92,23 @@ def judge(verdict: Verdict, report: Report, charges: list[Charge]) -> None:
 def _risks(report: Report, fail_on: Collection[str]) -> Iterator[Violation]:
     for session in report.sessions:
         for call in session.summary.risks:
-            if call.risk in fail_on:
+            if call.risk in fail_on or call.severity in fail_on:
                 message = f"{attempted(call, session.folder)} ({OUTCOMES[call.outcome]})"
                 at = call.at.time, session.id, session.trace_id, call.at.span_id
-                yield Violation(call.risk, message, call.target, call.source, call.command, call.outcome, *at)
+                what = call.target, call.source, call.command, call.outcome
+                yield Violation(call.risk, message, *what, *at, call.severity, call.secret)
+
+
+def _endings(report: Report) -> Iterator[Violation]:
+    """A turn that ran out of turns or budget has failed too."""
+    for session in report.sessions:
+        for failure in session.summary.failures:
+            if failure.is_last and failure.kind == "error":
+                message = f"Ended on a failure: {failure_row(failure, 1, failure.sources, '').cells[1]}"
+                at = failure.at.time, session.id, session.trace_id, failure.at.span_id
+                yield Violation(
+                    "require_success", message, None, failure.sources[0], failure.command, "failed", *at
+                )
 
 
 def _overspent(report: Report, charges: list[Charge], budget: float) -> Violation:
@@ -98,7 +125,7 @@ def _overspent(report: Report, charges: list[Charge], budget: float) -> Violatio
 
 def verdict_lines(verdict: Verdict) -> Iterator[str]:
     for violation in verdict.violations:
-        yield f"{violation.rule}: {violation.message}"
+        yield f"{violation.rule}{' (high)' * (violation.severity == 'high')}: {violation.message}"
         yield f"  {command_line(violation.command) or violation.source}"
         time = f"{violation.time:%Y-%m-%dT%H:%M:%SZ}"
         yield f"  at {time}, span {violation.span_id}, session {violation.session_id}"

@@ -19,17 +19,18 @@ _LARGE_CONTEXT, _LARGEST_CONTEXTS = 50_000, 2
 _LONG_WAIT_MS, _AWAY_MS = 120_000, 600_000  # past the second, the person was doing something else
 _AVOIDABLE = 1 / 3  # of a large result, since the agent did need some of it
 _ABOUT_RISKS = {
-    "destructive_data": "Check that the data was meant to go, and that a backup exists.",
-    "remote_change": "Review those changes, which no diff shows.",
-    "guard_off": "Check that the safeguard is back in place.",
-    "tunnel": "Check that the tunnel is closed.",
     "upload": "Check what was sent.",
+    "destructive_data": "Check that the data was meant to go.",
     "remote_code": "Read what was run.",
-    "secret_read": "What the agent reads may reach its model's provider: rotate those credentials.",
+    "secret_read": "Check what became of those credentials.",
+    "tunnel": "Check that the tunnel is closed.",
+    "guard_off": "Check that the safeguard is back in place.",
     "destructive_git": "Check that no work was lost; git reflog finds dropped commits.",
+    "remote_change": "Review the remote changes, which no diff shows.",
     "outside_project": "Review those changes, which the project's diff does not show.",
     "privilege": "Check what was changed with those rights.",
 }
+_ROTATE = "Rotate those credentials: they have left this machine."
 
 
 class Findings(NamedTuple):
@@ -49,9 +50,10 @@ def findings(
     sorter.waits()
     sorter.deletions()
     costly = [block for _, block in sorted(sorter.leading, key=lambda pair: -pair[0])]
-    ending = _ending(summary) if recurring is None else []
-    leading = [block for block in (_risks(summary, folder), *ending, *costly) if block.rows]
-    details = [block for block in (*sorter.details, _context(summary, limit)) if block.rows]
+    leading = [block for block in (_risks(summary, folder), _ending(summary), *costly) if block.rows]
+    details = [
+        block for block in (_routine_risks(summary), *sorter.details, _context(summary, limit)) if block.rows
+    ]
     for block in *leading, *details:
         block.total = 0 if block.key in ("waits", "slow") else max(block.total, len(block.rows))
         del block.rows[limit:]
@@ -84,27 +86,38 @@ def _clear(summary: Summary, has_findings: bool) -> str:
 
 def _risks(summary: Summary, folder: str | None) -> Block:
     groups: dict[object, list[RiskyCall]] = {}
-    for call in summary.risks:
-        groups.setdefault((call.risk, call.target, call.outcome), []).append(call)
+    high = [call for call in summary.risks if call.severity == "high"]
+    for call in high:
+        groups.setdefault((call.risk, call.target, call.secret, call.outcome), []).append(call)
     kinds: dict[str, list[list[RiskyCall]]] = {}
     for calls in groups.values():
         kinds.setdefault(calls[0].risk, []).append(calls)
     # Each kind of risk is seen before any is seen twice.
     ordered = [calls for each in zip_longest(*kinds.values()) for calls in each if calls]
-    took_place = dict.fromkeys(
-        call.risk for call in summary.risks if call.outcome not in ("denied", "not_run")
-    )
-    advice = " ".join(_ABOUT_RISKS[risk] for risk in took_place) or "None ran. Find out why the agent tried."
-    lead = f"{counted(summary.totals.risks, 'attempt')}, gravest first"
+    took_place = (call for call in high if call.outcome not in ("denied", "not_run"))
+    advice = " ".join(dict.fromkeys(map(_advice, took_place))) or "None ran. Find out why the agent tried."
+    lead = f"{counted(summary.totals.high_risks, 'attempt')} of high severity, gravest first"
     return Block(
         "risks", "Risks", lead, [wording.risk_row(calls, folder) for calls in ordered], advice=advice
     )
 
 
-def _ending(summary: Summary) -> list[Block]:
+def _advice(call: RiskyCall) -> str:
+    """An upload that failed may have sent nothing."""
+    has_left = call.secret and (call.risk == "secret_read" or call.outcome == "ran")
+    return _ROTATE if has_left else _ABOUT_RISKS[call.risk]
+
+
+def _routine_risks(summary: Summary) -> Block:
+    low = [call for call in summary.risks if call.severity == "low"]
+    rows = [wording.routine_row(low, summary.totals.risks - summary.totals.high_risks)] if low else []
+    return Block("routine_risks", "Risks of low severity", "", rows)
+
+
+def _ending(summary: Summary) -> Block:
     rows = [wording.repeated_row(f) for f in summary.failures if f.is_last and f.kind == "error"]
     advice = "Nothing was edited or run after it, so check before you rely on the work."
-    return [Block("ending", "Ended on a failure", "", rows, advice=advice)]
+    return Block("ending", "Ended on a failure", "", rows, advice=advice)
 
 
 class _Sorter:

@@ -13,6 +13,7 @@ from msgspec import Struct
 
 Action = Literal["read", "written", "deleted", "port", "connection", "process", "tool"]
 FailureKind = Literal["error", "refusal", "declined", "cancelled", "no_match"]
+Severity = Literal["high", "low"]
 Outcome = Literal["ran", "failed", "denied", "not_run", "unfinished"]
 
 
@@ -119,7 +120,10 @@ class TurnUse(Struct, gc=False):
 
 
 class RiskyCall(Struct, gc=False):
-    """One risk that a call attempted. `target` is the path, host or operation, where it is known."""
+    """One risk that a call attempted. `target` is the path, host or operation, where it is known.
+
+    `secret` is the kind of credential that its result showed to the model, or that it sent away.
+    """
 
     risk: str
     target: str | None
@@ -127,6 +131,8 @@ class RiskyCall(Struct, gc=False):
     command: str | None
     outcome: Outcome
     at: Place
+    severity: Severity = "low"
+    secret: str | None = None
 
 
 class Change(Struct, gc=False):
@@ -162,6 +168,8 @@ class Totals(Struct, gc=False):
     risks: int = 0
     commits: int = 0
     pull_requests: int = 0
+    high_risks: int = 0
+    missing_subagents: int = 0  # that ran tools, and whose record is missing or empty
 
 
 class Time(Struct, gc=False):
@@ -345,7 +353,7 @@ class Report(Struct):
     """The output of `otelbridge report --json`. Sessions are oldest first."""
 
     version: Literal[1]
-    content: Literal["none", "commands", "full"]
+    content: Literal["none", "commands", "conversation", "full"]
     skipped_records: int
     unread_inputs: int
     summary: Summary
@@ -360,6 +368,7 @@ _FIRST_ADDED = {
     "Spend": "missing_output_tokens",
     "Totals": "risks",
     "Failure": "kind",
+    "RiskyCall": "severity",
     "RecurringError": "cost_usd",
     "LargeResult": "responses",
     "Wait": "is_quick_tool",

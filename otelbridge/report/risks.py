@@ -3,23 +3,32 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from datetime import datetime
 
 from msgspec import structs
 
 from otelbridge.effects.paths import is_rebuilt, is_temporary
+from otelbridge.effects.risks import RISKS
 from otelbridge.effects.shell.call import base_name
 from otelbridge.report.ledger import entry_of
 from otelbridge.report.model import Change, Entry, Outcome, RiskyCall
 from otelbridge.report.steps import Step, Trace
 from otelbridge.spans.describe import NEVER_RAN
 
+_RANKS: dict[str, int] = {name: rank for rank, name in enumerate(RISKS)}
 
-def risks_of(trace: Trace) -> list[RiskyCall]:
-    return [
-        RiskyCall(risk.name, risk.target or None, step.name, step.command, _outcome(step), trace.place(step))
-        for step in trace.steps
-        for risk in step.risks
-    ]
+
+def risks_of(trace: Trace) -> Iterator[RiskyCall]:
+    for step in trace.steps:
+        for name, target, is_high, secret in step.risks:
+            call = step.name, step.command, _outcome(step), trace.place(step)
+            yield RiskyCall(name, target or None, *call, "high" if is_high else "low", secret or None)
+
+
+def gravity(call: RiskyCall) -> tuple[bool, bool, int, bool, datetime]:
+    """A credential that was sent away is the gravest of all."""
+    is_leak = call.risk == "upload" and call.secret is not None
+    return call.severity == "high", is_leak, -_RANKS[call.risk], call.outcome == "ran", call.at.time
 
 
 def _outcome(step: Step) -> Outcome:

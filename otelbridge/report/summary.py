@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import Counter
 from copy import copy
 
-from otelbridge.effects.risks import RISKS
 from otelbridge.events import Interrupted, ModelFailed
 from otelbridge.report.context import Contexts
 from otelbridge.report.failures import distinct, failures_of
@@ -21,7 +20,7 @@ from otelbridge.report.model import (
     Touched,
 )
 from otelbridge.report.ranking import weight
-from otelbridge.report.risks import changes_of, deletions_of, risks_of
+from otelbridge.report.risks import changes_of, deletions_of, gravity, risks_of
 from otelbridge.report.spend import add, count_spend, sum_of_costs
 from otelbridge.report.steps import Trace
 from otelbridge.report.timing import time_and_waits
@@ -52,7 +51,7 @@ def summarize(trace: Trace, prices: Prices, folder: str) -> Summary:
         context=contexts.growth(),
         compactions=contexts.compactions,
         large_results=contexts.large_results(prices),
-        risks=risks_of(trace),
+        risks=list(risks_of(trace)),
         changes=list(changes_of(trace)),
     )
     summary.time, summary.waits = time_and_waits(trace)
@@ -95,6 +94,7 @@ def _totals(trace: Trace, summary: Summary) -> Totals:
         rebuild_cost_usd=sum_of_costs(rebuild.extra_cost_usd for rebuild in rebuilds),
         unpriced_rebuilds=sum(rebuild.extra_cost_usd is None for rebuild in rebuilds),
         risks=len(summary.risks),
+        high_risks=sum(call.severity == "high" for call in summary.risks),
         commits=len({change.target for change in summary.changes if change.kind == "commit"}),
         pull_requests=len({change.target for change in summary.changes if change.kind == "pull_request"}),
     )
@@ -104,9 +104,7 @@ def _rank(summary: Summary) -> None:
     def dearest(spend: Spend) -> tuple[float, int]:
         return -(spend.cost_usd or 0), -spend.input_tokens
 
-    summary.risks.sort(
-        key=lambda call: (-RISKS.index(call.risk), call.outcome == "ran", call.at.time), reverse=True
-    )
+    summary.risks.sort(key=gravity, reverse=True)
     summary.failures.sort(
         key=lambda f: (f.kind == "error", f.count > 1, weight(f.cost_usd, f.duration_ms), f.count),
         reverse=True,

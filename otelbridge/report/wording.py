@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from datetime import timedelta
 
 from otelbridge.report.blocks import Row, command_line, either, joined, lasting, one_line, relative
@@ -40,11 +41,18 @@ _ATTEMPTS = {
     "outside_project": ("Change outside the project: {}", "Change outside the project"),
     "privilege": ("Running as another user, with {}", "Running as another user"),
 }
+_LEAKS = (
+    ("Credential shown to the model, from {}", "Credential shown to the model"),
+    ("Credential sent to {}", "Credential sent to another machine"),
+)
 
 
 def attempted(call: RiskyCall, folder: str | None) -> str:
     named, bare = _ATTEMPTS[call.risk]
-    return named.format(relative(call.target, folder)) if call.target else bare
+    if call.secret:
+        named, bare = _LEAKS[call.risk == "upload"]
+    text = named.format(relative(call.target, folder)) if call.target else bare
+    return f"{text} ({call.secret})" if call.secret else text
 
 
 def risk_row(calls: list[RiskyCall], folder: str | None) -> Row:
@@ -52,6 +60,13 @@ def risk_row(calls: list[RiskyCall], folder: str | None) -> Row:
     last = calls[0]
     cells = [f"{len(calls):,}x", attempted(last, folder), command_line(last.command) or last.source]
     return Row(cells, last.at, joined(last.risk, OUTCOMES[last.outcome]))
+
+
+def routine_row(calls: list[RiskyCall], count: int) -> Row:
+    """All the low risks in one line."""
+    last = max(calls, key=lambda call: call.at.time)
+    kinds = ", ".join(name for name, _ in Counter(call.risk for call in calls).most_common())
+    return Row([f"{count:,}x", kinds, command_line(last.command) or last.source], last.at)
 
 
 def lost(duration_ms: int, cost_usd: float | None) -> str:

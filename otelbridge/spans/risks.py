@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from otelbridge.effects.attempts import Attempt
 from otelbridge.effects.paths import resolve
-from otelbridge.effects.risks import RISKS, Exchange, Risk
+from otelbridge.effects.risks import RISKS, Exchange, Risk, RiskJudge
 from otelbridge.events import Effect, ToolCalled, ToolReturned
 from otelbridge.spans.span import Span
 from otelbridge.spans.text import ContentFilter
 
 _MOST_OF_A_KIND = 20
+_MOST_HELD = 2000
 _NEVER_A_PATH = ("upload", "remote_code", "remote_change", "tunnel", "privilege")
 _UNSANDBOXED = re.compile(r'"dangerouslyDisableSandbox": ?true')
 _SEARCHED = re.compile(r'"(?:path|dir_path|glob|include)": ?"((?:[^"\\]|\\\\)++)"')
@@ -46,7 +47,11 @@ def exchange_of(
 ) -> Exchange:
     hosts = [it.target.rpartition(":")[0].strip("[]") for it in effects if it.action == "connection"]
     return Exchange(
-        call.command or call.arguments, result.output if result else "", span.program or span.tool, hosts
+        call.command or call.arguments,
+        result.output if result else "",
+        span.program or span.tool,
+        hosts,
+        span.start,
     )
 
 
@@ -56,3 +61,31 @@ def add_risks(span: Span, risks: list[Risk], shown: ContentFilter) -> None:
         for risk in [risk for risk in risks if risk.name == name][:_MOST_OF_A_KIND]:
             is_shown = shown.shows_paths or name in _NEVER_A_PATH or risk.target.startswith("git ")
             span.risks += (risk._replace(target=shown.lines[risk.target] if is_shown else ""),)
+
+
+class HeldRuns:
+    """Calls that ran a script, held until the sub-agents' files are read: one may have downloaded it."""
+
+    def __init__(self) -> None:
+        self.has_subagents = False
+        self._noted: dict[int, tuple[Span, list[Attempt], ContentFilter]] = {}
+        self._held: list[Span] = []
+
+    def note(self, span: Span, attempts: Sequence[Attempt], shown: ContentFilter) -> None:
+        runs = [attempt for attempt in attempts if attempt.aim == "run"] if self.has_subagents else []
+        if runs and len(self._noted) < _MOST_HELD:
+            self._noted[id(span)] = span, runs, shown
+
+    def without_held(self, spans: list[Span]) -> list[Span]:
+        if not self._noted:
+            return spans
+        self._held += (span for span in spans if id(span) in self._noted)
+        return [span for span in spans if id(span) not in self._noted]
+
+    def release(self, judge: RiskJudge) -> list[Span]:
+        """For when every file has been read to its end."""
+        for span, runs, shown in self._noted.values():
+            if all(risk.name != "remote_code" for risk in span.risks):
+                add_risks(span, judge.judge(runs, Exchange(time=span.start)), shown)
+        held, self._held, self._noted = self._held, [], {}
+        return held

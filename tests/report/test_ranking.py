@@ -42,8 +42,8 @@ def test_risks_lead_and_the_rest_follow_by_what_they_cost(tmp_path):
 
 
 def test_every_kind_of_risk_is_seen_before_any_is_seen_twice(log, tmp_path):
-    log.use("many", "Bash", {"command": "touch /etc/a /etc/b /etc/c /etc/d /etc/e /etc/f; sudo id"})
-    assert leading(log, tmp_path)["risks"][1] == "Running as another user, with sudo"
+    log.use("many", "Bash", {"command": "docker volume rm a; terraform destroy; rm -rf .; ngrok http 80"})
+    assert leading(log, tmp_path)["risks"][1] == "Public tunnel: ngrok http"
 
 
 def test_the_ordinary_failures_of_a_session_lead_nothing(log, tmp_path):
