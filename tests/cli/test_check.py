@@ -128,7 +128,7 @@ def test_a_run_must_end_well_if_success_is_required(tmp_path, last, code):
 
 def test_a_run_that_ran_out_of_turns_is_no_success(tmp_path):
     records = [
-        {"type": "system", "subtype": "init", "session_id": OTHER, "cwd": "/app", "model": "a", "tools": []},
+        {"type": "system", "subtype": "init", "session_id": OTHER, "cwd": "/app", "claude_code_version": "2"},
         {
             "type": "assistant",
             "session_id": OTHER,
