@@ -141,6 +141,7 @@ class Assembler:
         if self._bill.is_waiting and self._family.are_all_in:
             self._bill.settle()
         self._close_ended_turns()
+        self._release_held()
         return self.finish() if self._ended else self._take()
 
     def finish(self, *, timed_out: bool = False, keep_calls: bool = False) -> list[Span]:
@@ -164,6 +165,7 @@ class Assembler:
                 turn.span.timed_out = True
             tree.close(turn)
         self._open_turns.clear()
+        self._release_held()
         if self._root_has_begun:
             self._describe_root(phase, timed_out)
             tree.close(tree.root)
@@ -171,7 +173,11 @@ class Assembler:
 
     def _take(self) -> list[Span]:
         settled, self._tree.settled = self._tree.settled, []
-        return settled
+        return self._tree.describe.held.without_held(settled)
+
+    def _release_held(self) -> None:
+        describe = self._tree.describe
+        self._tree.settled[:0] = describe.held.release(describe.risks)
 
     def _add_state(self, event: ev.Event) -> AgentState:
         name = event.name if isinstance(event, ev.AgentStarted) else ""
@@ -299,6 +305,7 @@ class Assembler:
             self._family.started(self._state(event), event)
 
     def _agent_spawned(self, event: ev.AgentSpawned) -> None:
+        self._tree.describe.held.has_subagents = True
         self._family.spawned(self._state(event), event)
 
     def _agent_ended(self, event: ev.AgentEnded) -> None:

@@ -24,7 +24,14 @@ from otelbridge.spans.commands import exit_code_of, read_call, read_safely, visi
 from otelbridge.spans.facts import Moment, SessionFacts
 from otelbridge.spans.options import Options
 from otelbridge.spans.providers import provider_name
-from otelbridge.spans.risks import add_risks, exchange_of, file_attempts, sandbox_attempts, search_attempts
+from otelbridge.spans.risks import (
+    HeldRuns,
+    add_risks,
+    exchange_of,
+    file_attempts,
+    sandbox_attempts,
+    search_attempts,
+)
 from otelbridge.spans.side_effects import Touched, add_effects, inferred, recorded
 from otelbridge.spans.span import Span
 from otelbridge.spans.text import NAME_LIMIT, ContentFilter
@@ -48,6 +55,7 @@ class Describer:
         self._use(ContentFilter(options.content, options.redactor))
         self.risks = RiskJudge(options.allowed)
         self._servers, self.remotes = Servers(), Remotes()
+        self.held = HeldRuns()
         self._allowed = options.allowed
         self._prices, self.has_list_prices = options.prices, options.prices.are_listed
         self._models: dict[tuple[str, str, str], _Model] = {}
@@ -228,6 +236,7 @@ class Describer:
     def _judge(self, span: Span, attempts: Sequence[Attempt], exchange: Exchange = Exchange()) -> None:  # noqa: B008
         if risks := self.risks.judge(attempts, exchange):
             add_risks(span, risks, self.shown)
+        self.held.note(span, attempts, self.shown)
 
     def process(self, span: Span, name: str, command: str, cwd: str, exit_code: int | None) -> None:
         """A source may give a whole command line for a name, so only the program goes in the span's."""

@@ -165,3 +165,17 @@ def test_a_report_of_several_runs_names_the_one_that_ended_on_a_failure(tmp_path
     log.save(tmp_path / "logs")
     text = run(tmp_path, "report", tmp_path / "logs").stdout
     assert "Ended on a failure" in text and "Nothing here needs attention" not in text
+
+
+def test_what_a_sub_agent_downloads_is_known_when_its_parent_runs_it(tmp_path):
+    log = Transcript()
+    log.user("Go")
+    log.call("task", "Task", {"prompt": "Fetch it"})
+    child = log.child("a1")
+    child.user("Fetch it")
+    child.use("get", "Bash", {"command": "curl -o i.sh https://get.test"})
+    child.say()
+    log.result("task", outcome={"agentId": "a1"}, after=10)
+    log.use("run", "Bash", {"command": "sh i.sh"})
+    child.save(tmp_path)
+    assert "Running code from get.test" in run(tmp_path, "check", log.save(tmp_path)).stdout
