@@ -196,3 +196,12 @@ def test_a_parent_says_how_many_calls_each_sub_agent_made(tmp_path):
         ("b", "c2", 5),
         ("c", "c3", 6),
     ]
+
+
+def test_geminis_calls_with_one_id_are_each_counted(tmp_path):
+    records = [{"sessionId": "s", "projectHash": "0"}]
+    for command in "ls", "pwd":
+        call = {"id": "same", "name": "run_shell_command", "args": {"command": command}, "status": "success"}
+        records += [{"id": command, "type": "gemini", "tokens": {"input": 9}, "toolCalls": [call]}] * 2
+    calls = events_in(write_lines(tmp_path / "chat.jsonl", records), ev.ToolCalled)
+    assert [(it.id, it.command) for it in calls] == [("same", "ls"), ("same#2", "pwd")]

@@ -33,6 +33,7 @@ class GeminiParser(Parser):
         self._seen: set[str] = set()
         self._tokens: dict[str, Tokens | None] = {}  # of each response
         self._calls: dict[str, Call | None] = {}  # None once it has returned
+        self._asked: set[tuple[str, str]] = set()  # messages and their calls
         self._imported_at = 0
         # A compaction writes old prompts again under new ids, so a prompt waits for what follows it.
         self._prompts: list[ev.TurnStarted] = []
@@ -161,9 +162,12 @@ class GeminiParser(Parser):
                 yield from self._model_runs(key, time)
             yield self._responded(key, message, time, is_new=is_new)
         for call in message.tool_calls or ():
-            if call.id not in self._calls:
+            # A gateway may use an id again. A message with no tokens may only restate the old call.
+            is_reused = message.tokens and (key, call.id) not in self._asked and not self._calls.get(call.id)
+            if is_reused or call.id not in self._calls:
                 self._answered = False
                 self._calls[call.id] = call
+                self._asked.add((key, call.id))
                 yield from tools.called(call, time, self.agent)
         for call in message.tool_calls or ():
             if call.status in tools.FINISHED and self._calls[call.id]:
