@@ -4,6 +4,7 @@ Each pair is run in turn, several times, and the median of the pairs' ratios is 
 """
 
 import argparse
+import itertools
 import json
 import os
 import statistics
@@ -63,7 +64,7 @@ def tool_spans(rounds, encoded):
     from opentelemetry.sdk.trace import SpanProcessor, TracerProvider
     from opentelemetry.sdk.trace.sampling import ALWAYS_OFF, ALWAYS_ON
 
-    from otelbridge import sdk
+    from otelbridge import events, sdk
     from otelbridge.sdk.pricing import loader
 
     class KeepLast(SpanProcessor):
@@ -91,9 +92,16 @@ def tool_spans(rounds, encoded):
     def decorated():
         lookup("Lyon")
 
+    def as_events():
+        """What a step would cost if it gave events to the assembler, as `EventStream` does."""
+        now, call_id = time.time_ns(), str(next(numbers))
+        stream.feed([events.ToolCalled(time=now, id=call_id, name="lookup")], catch_up=False)
+        stream.feed([events.ToolReturned(time=now + 2000, id=call_id)], catch_up=False)
+
+    numbers, stream = itertools.count(), None
     cases = [
         ("  tool span, " + f.__name__.replace("_", " "), f, ALWAYS_ON)
-        for f in (bare, with_result, with_effect, decorated)
+        for f in (bare, with_result, with_effect, decorated, as_events)
     ]
     for label, work, sampler in [*cases, ("  tool span, unsampled", with_result, ALWAYS_OFF)]:
         providers, last = (TracerProvider(sampler), TracerProvider(sampler)), KeepLast()
@@ -101,13 +109,14 @@ def tool_spans(rounds, encoded):
             provider.add_span_processor(last)
         sdk.configure(tracer_provider=providers[0])
         loader.wait()
-        with sdk.session("host"), sdk.turn():
+        with sdk.session("host"), sdk.turn(), sdk.EventStream("host") as raw:
+            stream = raw._session
             work()
             made, tracer = getattr(last, "span", None), providers[1].get_tracer("plain")
             attributes = dict(made.attributes) if made else {}
-            events = [(event.name, dict(event.attributes)) for event in made.events] if made else []
+            noted = [(event.name, dict(event.attributes)) for event in made.events] if made else []
 
-            def plain(tracer=tracer, attributes=attributes, events=events):
+            def plain(tracer=tracer, attributes=attributes, events=noted):
                 with tracer.start_as_current_span("execute_tool lookup", attributes=attributes) as span:
                     for event in events:
                         span.add_event(*event)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import json
 import os
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -10,6 +11,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar, overload
 
+import msgspec
 from opentelemetry import trace
 from opentelemetry.context import attach, detach, get_current
 
@@ -19,9 +21,10 @@ from otelbridge.sdk import pricing
 from otelbridge.sdk.context import CARRIED, as_variables
 from otelbridge.sdk.diagnostics import guarded, warn
 from otelbridge.sdk.effects import collector_in
+from otelbridge.sdk.handover import VARIABLE
 from otelbridge.sdk.model_calls import ModelCall
 from otelbridge.sdk.runtime import Runtime, process
-from otelbridge.sdk.scopes import Scope, step_in
+from otelbridge.sdk.scopes import Scope, handover_at, step_in
 from otelbridge.sdk.step import F, Step, current_context, text_of
 from otelbridge.sdk.tool_calls import ToolCall, effect_of
 from otelbridge.spans.options import Content
@@ -209,13 +212,17 @@ def in_context(function: Callable[P, R]) -> Callable[P, R]:
 
 
 def subprocess_env(env: Mapping[str, str] | None = None) -> dict[str, str]:
-    """`env`, or else this process's variables, with the current span as `TRACEPARENT`."""
+    """`env`, or else this process's variables, with what a child needs to join the current session."""
     variables = dict(os.environ if env is None else env)
     if carried := guarded(as_variables)():
         variables = {
             name: value for name, value in variables.items() if name.lower() not in CARRIED
         } | carried
-    return variables
+    return variables | (guarded(_handover)() or {})
+
+
+def _handover() -> dict[str, str]:
+    return {VARIABLE: json.dumps(msgspec.to_builtins(handover_at(current_context())))}
 
 
 # Providers and integrations

@@ -45,8 +45,11 @@ class SpanQueue:
         self._changed = threading.Condition()
         self._is_due = threading.Event()
         self._is_closed = False
-        # Started now, since Python 3.12 starts no thread at exit.
-        threading.Thread(target=self._serve, name="otelbridge export", daemon=True).start()
+        self._has_thread = True
+        try:
+            threading.Thread(target=self._serve, name="otelbridge export", daemon=True).start()
+        except RuntimeError:  # Python 3.12 starts none at exit, so `flush` does the work
+            self._has_thread = False
 
     def add(self, span: ReadableSpan) -> None:
         attributes = span.attributes or {}
@@ -72,6 +75,8 @@ class SpanQueue:
     def flush(self, seconds: float, patience: float) -> bool:
         """Gives up after `seconds`, or after `patience` in which the backend has taken nothing."""
         deadline = time.monotonic() + seconds
+        if not self._has_thread:
+            self._send_all()
         with self._changed:
             goal = self._added
             self._is_due.set()
@@ -92,17 +97,20 @@ class SpanQueue:
         while not self._is_closed:
             self._is_due.wait(self._delay)
             self._is_due.clear()
-            while spans := self._take():
-                try:
-                    self._send(batch_of(spans))
-                except Exception as error:
-                    report(error)
-                    self._lose(len(spans), "they could not be sent")
-                with self._changed:
-                    self._handled += len(spans)
-                    self._changed.notify_all()
+            self._send_all()
             self._report_losses()
         self._exporter.close()
+
+    def _send_all(self) -> None:
+        while spans := self._take():
+            try:
+                self._send(batch_of(spans))
+            except Exception as error:
+                report(error)
+                self._lose(len(spans), "they could not be sent")
+            with self._changed:
+                self._handled += len(spans)
+                self._changed.notify_all()
 
     def _take(self) -> list[ReadableSpan]:
         spans: list[ReadableSpan] = []
@@ -125,7 +133,7 @@ class SpanQueue:
             except DeliveryError as error:
                 warn(str(error))
                 receipt, unsent = error.receipt, error.unsent or (piece,)
-                if error.fault is Fault.RETRYABLE:
+                if error.fault is Fault.RETRYABLE and self._has_thread:
                     pending.extendleft(reversed(unsent))
                     time.sleep(backoff(failures, 1.0, _LONGEST_PAUSE, error.retry_after))
                     failures += 1

@@ -31,9 +31,10 @@ class LogFolder:
         self._options = options
         self._room = 0  # to be written before the next look at the folder's size
 
-    def open(self, session_id: str) -> SessionLog:
+    def open(self, session_id: str, file: str = "") -> SessionLog:
+        """`file` is the log that a parent process has begun."""
         name = f"otelbridge-{time.strftime('%Y%m%dT%H%M%S', time.gmtime())}-{os.urandom(6).hex()}.jsonl"
-        return SessionLog(self, self.path / name, session_id, EventSanitizer(self._options))
+        return SessionLog(self, self.path / (file or name), session_id, EventSanitizer(self._options))
 
     def append(self, file: Path, data: bytes) -> int:
         """One write to a file opened for appending, so threads and forks never mix their lines."""
@@ -67,7 +68,7 @@ class LogFolder:
 class SessionLog:
     def __init__(self, folder: LogFolder, file: Path, session_id: str, sanitizer: EventSanitizer) -> None:
         self._folder = folder
-        self._file = file
+        self.file = file
         self._session_id = session_id
         self._sanitizer = sanitizer
         self._call_ids: dict[str, str] = {}
@@ -89,10 +90,10 @@ class SessionLog:
             if self._append(stored for event in events for stored in self._sanitizer.of(event)) > limit:
                 self._is_stopped = True
                 self._append([ev.SessionDescribed(attributes={"otelbridge.log.truncated": True})])
-                warn(f"{self._file} has reached {limit >> 20} MiB; the rest of the session is not logged")
+                warn(f"{self.file} has reached {limit >> 20} MiB; the rest of the session is not logged")
         except OSError as error:
             self._is_stopped = True
             warn(f"cannot write an event log in {self._folder.path}: {error.strerror}")
 
     def _append(self, events: Iterable[ev.Event]) -> int:
-        return self._folder.append(self._file, b"".join(to_line(event, self._session_id) for event in events))
+        return self._folder.append(self.file, b"".join(to_line(event, self._session_id) for event in events))

@@ -7,6 +7,8 @@ import os
 import random
 import threading
 import time
+from collections.abc import Mapping
+from contextlib import ExitStack
 from pathlib import Path
 
 from opentelemetry import trace
@@ -19,7 +21,10 @@ from otelbridge.errors import OtelbridgeError
 from otelbridge.sdk.batching import SpanQueue, batch_of
 from otelbridge.sdk.diagnostics import guarded, report, warn
 from otelbridge.sdk.limits import EXIT_PATIENCE, EXIT_SECONDS
+from otelbridge.spans.attributes import SESSION_ID
+from otelbridge.words import encodable
 
+_FOLDER = "folder/"
 _MOST_SERVICES = 32
 _MOST_EVENTS = 5_000  # each side effect is one, and the default keeps 128
 
@@ -27,7 +32,9 @@ _MOST_EVENTS = 5_000  # each side effect is one, and the default keeps 128
 class Pipeline(SpanProcessor):
     """Threads and connections do not survive a fork, so the route is opened anew in each process."""
 
-    def __init__(self, settings: Settings, outbox: Path | None) -> None:
+    def __init__(self, settings: Settings, outbox: Path | None, folders: Mapping[str, str]) -> None:
+        """`folders` has each session's, by its id."""
+        self._folders = folders
         self._settings = settings
         self._outbox = outbox
         self._lock = threading.RLock()
@@ -53,7 +60,7 @@ class Pipeline(SpanProcessor):
         limits = SpanLimits(max_events=None if "OTEL_SPAN_EVENT_COUNT_LIMIT" in os.environ else _MOST_EVENTS)
         provider = TracerProvider(
             getattr(host, "sampler", None),
-            getattr(host, "resource", None) or Resource.create(named | self._settings.resource),
+            getattr(host, "resource", None) or _resource(named | self._settings.resource),
             shutdown_on_exit=False,
             id_generator=_Ids(),
             span_limits=limits,
@@ -67,7 +74,11 @@ class Pipeline(SpanProcessor):
                 self._is_off = True  # a route that cannot be opened is not tried for every span
                 try:
                     settings = self._settings
-                    self._route = _OnDisk(settings, self._outbox) if self._outbox else SpanQueue(settings)
+                    self._route = (
+                        _OnDisk(settings, self._outbox, self._folders)
+                        if self._outbox
+                        else SpanQueue(settings)
+                    )
                     self._is_off = False
                 except (OtelbridgeError, OSError) as error:
                     warn(f"{error}; no span will be sent")
@@ -122,26 +133,40 @@ class Pipeline(SpanProcessor):
         self._lock.release()
 
 
+def _resource(attributes: dict[str, str]) -> Resource:
+    try:
+        return Resource.create(attributes)
+    except RuntimeError:  # it runs its detectors in a pool, and none starts once the main thread has returned
+        return Resource({"service.name": "unknown_service", **attributes})
+
+
 class _OnDisk:
     """A span is on disk when `add` returns."""
 
-    def __init__(self, settings: Settings, folder: Path) -> None:
+    def __init__(self, settings: Settings, folder: Path, folders: Mapping[str, str]) -> None:
         from otelbridge.export.exporter import ONE_ATTEMPT
-        from otelbridge.export.outbox import Outbox
         from otelbridge.export.sender import Sender
+        from otelbridge.outboxes import open_outbox
 
         exporter = settings.open_exporter(ONE_ATTEMPT)
-        self._outbox = Outbox(folder, settings.outbox_bytes, warn)
+        self._stack, self._folders = ExitStack(), folders
+        self._outbox = self._stack.enter_context(open_outbox(folder, settings, warn, "command"))
+        for stream in self._outbox.streams():  # a rule may have come while spans waited
+            if stream.startswith(_FOLDER) and not settings.projects.allows_folder(
+                stream.removeprefix(_FOLDER)
+            ):
+                self._outbox.withdraw(stream)
         self._sender = Sender(self._outbox, exporter, warn).__enter__()
 
     def add(self, span: ReadableSpan) -> None:
         from otelbridge.storage.database import StorageReplaced
 
-        batches = [batch_of([span])]
+        batches, folder = [batch_of([span])], self._folders.get(str((span.attributes or {}).get(SESSION_ID)))
+        stream = encodable(_FOLDER + folder) if folder else ""
         try:
-            self._outbox.add(batches)
+            self._outbox.add(batches, stream=stream)
         except StorageReplaced:
-            self._outbox.add(batches)
+            self._outbox.add(batches, stream=stream)
 
     def flush(self, seconds: float, patience: float) -> bool:
         seconds = min(seconds, patience)  # what is left goes out in the next run
@@ -150,7 +175,7 @@ class _OnDisk:
 
     def close(self) -> None:
         self._sender.stop(0.2)
-        self._outbox.close()
+        self._stack.close()
 
 
 class _Ids(RandomIdGenerator):

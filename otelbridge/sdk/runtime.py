@@ -13,20 +13,22 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Protocol, get_args
 
 from opentelemetry import trace
 
 from otelbridge import __version__
 from otelbridge.config import Settings
-from otelbridge.errors import OtelbridgeError
+from otelbridge.errors import OtelbridgeError, SettingError
+from otelbridge.export.settings import FILE
 from otelbridge.redaction import Redactor
 from otelbridge.sdk import pricing
 from otelbridge.sdk.diagnostics import guarded, warn
 from otelbridge.sdk.effects import EffectCollector
+from otelbridge.sdk.handover import Handover, from_parent
 from otelbridge.sdk.limits import EXIT_PATIENCE, EXIT_SECONDS
 from otelbridge.spans.describe import Describer
-from otelbridge.spans.options import Options
+from otelbridge.spans.options import Content, Options
 from otelbridge.spans.span import SCHEMA_URL
 
 if TYPE_CHECKING:
@@ -40,6 +42,12 @@ class Unfinished(Protocol):
     def abandon(self) -> None:
         """The process is exiting."""
 
+    def expect_child(self) -> object:
+        """The process is about to fork."""
+
+    def forked(self) -> None:
+        """In the child."""
+
 
 class Runtime:
     """Wrong settings turn tracing off: they may have been meant to keep something private."""
@@ -52,6 +60,11 @@ class Runtime:
         event_log: Path | None = None,
         outbox: Path | None = None,
     ) -> None:
+        if parent := from_parent():
+            settings = _under(parent, settings)
+            observe = observe or parent.observe
+            event_log = Path(parent.event_log) if parent.event_log else event_log
+            outbox = outbox or (Path(parent.outbox) if parent.outbox else None)
         self.settings = settings
         self.provider = provider
         self.observes = observe
@@ -73,8 +86,11 @@ class Runtime:
         if event_log:
             from otelbridge.sdk.event_log import LogFolder
 
-            # Paths are stored whole: `replay` could not resolve them against a `~`, and writes it itself.
-            secrets = Redactor(settings.file.redact if self.is_on else ())
+            secrets = self.options.redactor
+            if (
+                not secrets.hides_paths
+            ):  # `replay` could not resolve a path against a `~`, and writes it itself
+                secrets = Redactor(settings.file.redact if self.is_on else ())
             self._logs = LogFolder(event_log, replace(self.options, redactor=secrets))
         if outbox and self.is_on and not process.captured_by:
             self.pipeline.open()  # sends what an earlier run left
@@ -91,7 +107,9 @@ class Runtime:
         key = repr((settings.endpoint, settings.path, self._outbox, variables))
         with process.lock:
             if key not in process.pipelines:
-                process.pipelines = process.pipelines | {key: Pipeline(settings, self._outbox)}
+                process.pipelines = process.pipelines | {
+                    key: Pipeline(settings, self._outbox, process.folders)
+                }
             return process.pipelines[key]
 
     @property
@@ -111,8 +129,33 @@ class Runtime:
             provider = self.pipeline.provider(agent_name, provider)
         return provider.get_tracer(SCOPE_NAME, __version__, SCHEMA_URL)
 
-    def log(self, session_id: str) -> SessionLog | None:
-        return self._logs.open(session_id) if self._logs else None
+    def log(self, session_id: str, file: str = "") -> SessionLog | None:
+        return self._logs.open(session_id, file) if self._logs else None
+
+    def handover(self) -> Handover:
+        settings = self.settings
+        return Handover(
+            version=1,
+            content=self.options.content if self.is_on else "none",
+            config=str(settings.path) if settings.path.exists() else "",
+            endpoint=settings.endpoint or "",
+            observe=self.observes,
+            event_log=str(self._logs.path) if self._logs else "",
+            outbox=str(self._outbox or ""),
+        )
+
+
+def _under(parent: Handover, own: Settings) -> Settings:
+    """A child may send elsewhere, but shows no more than its parent does."""
+    config = Path(parent.config) if parent.config else None
+    content: Content | None = parent.content
+    try:
+        asked, source = own.choice("content")
+        if source not in (FILE, "default"):
+            content = min(asked, parent.content, key=get_args(Content).index)
+    except SettingError:
+        return own  # which turns tracing off
+    return replace(own, content=content, endpoint=own.endpoint or parent.endpoint or None, config=config)
 
 
 class Process:
@@ -126,8 +169,10 @@ class Process:
         self.delayed: dict[Callable[[], None], None] = {}  # each sends a span that waits for a model call
         self.new_processor: Callable[[], object] | None = None  # reads other instrumentation's spans
         self.pipelines: dict[str, Pipeline] = {}
+        self.folders: dict[str, str] = {}  # of the latest sessions, by their ids
         self._joined: list[trace.TracerProvider] = []
         self._hooked_at: int | None = None
+        self._is_backend_down = self._is_exiting = False
 
     def current(self) -> Runtime:
         with self.lock:
@@ -162,6 +207,25 @@ class Process:
 
             Finalize(None, self._exit, exitpriority=0)
 
+    @property
+    def may_skip_exit(self) -> bool:
+        """Whether our exit handler may never run.
+
+        A pool terminates its workers, and that signal is the host's to handle. Nor does a handler run that
+        was registered by another one.
+        """
+        workers, main = sys.modules.get("multiprocessing.process"), threading.main_thread()
+        is_worker = workers and workers.parent_process() and workers.current_process().daemon
+        return bool(is_worker) or (threading.current_thread() is main and not main.is_alive())
+
+    def send_now(self) -> None:
+        """Once the backend has let us down, the host is not kept waiting until it takes spans again."""
+        if self._is_exiting:
+            return
+        self._is_backend_down = not self.flush(0 if self._is_backend_down else EXIT_SECONDS, EXIT_PATIENCE)
+        for provider in self._joined:
+            provider.force_flush(round(EXIT_PATIENCE * 1000))  # type: ignore[attr-defined]
+
     def end_delayed(self) -> None:
         for end in reversed(list(self.delayed)):
             guarded(end)()
@@ -176,6 +240,7 @@ class Process:
 
     @guarded
     def _exit(self) -> None:
+        self._is_exiting = True
         for unfinished in reversed(list(self.open)):
             unfinished.abandon()
         self.flush(EXIT_SECONDS, EXIT_PATIENCE)
@@ -185,6 +250,8 @@ class Process:
     def _before_fork(self) -> None:
         pricing.loader.wait()  # a child would inherit half an import
         self.lock.acquire()
+        for unfinished in list(self.open):
+            guarded(unfinished.expect_child)()
         for pipeline in self.pipelines.values():
             pipeline.before_fork()
 
@@ -197,6 +264,8 @@ class Process:
         self.lock = threading.RLock()
         self.forks += 1
         self.random.seed()
+        for unfinished in self.open:
+            unfinished.forked()
         self.open, self.delayed = {}, {}
         for pipeline in self.pipelines.values():
             pipeline.after_fork(in_child=True)

@@ -6,6 +6,7 @@ call's risks, and a result's size, digest and failure.
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
 from typing import Any, TypeVar
 
@@ -22,9 +23,9 @@ from otelbridge.spans.attributes import ANNOTATED
 from otelbridge.spans.commands import read_safely, visible_effects
 from otelbridge.spans.describe import NEVER_RAN, Describer
 from otelbridge.spans.options import Options
-from otelbridge.spans.side_effects import inferred, resolved
+from otelbridge.spans.side_effects import inferred, may_be_path, resolved
 from otelbridge.spans.span import Span
-from otelbridge.spans.text import CONTENT_LIMIT, clean
+from otelbridge.spans.text import CONTENT_LIMIT, HIDDEN_PATH, clean
 
 E = TypeVar("E", bound=ev.Event)
 
@@ -39,7 +40,7 @@ class EventSanitizer:
         self._redactor = options.redactor
         self._calls: dict[tuple[str, str], tuple[ev.ToolCalled, str, str]] = {}  # folder, stored command
         self._turn: ev.TurnStarted | None = None
-        self._cwd = ""
+        self._cwd, self._salt = "", os.urandom(8).hex()
 
     def of(self, event: ev.Event) -> Iterator[ev.Event]:
         if isinstance(event, ev.SessionDescribed) and not event.agent:
@@ -73,6 +74,11 @@ class EventSanitizer:
         describe = self._describe
         if name in _CONTENT:
             return clean(value, self._redactor, CONTENT_LIMIT) if describe.shows_content else ""
+        if self._redactor.hides_paths:
+            if name in ("cwd", "changes"):
+                return type(value)()
+            if isinstance(value, ev.Effect) and may_be_path(value.action, value.target):
+                return ev.Effect(value.action, self._stand_in(value.target))
         if isinstance(value, str):
             return describe.identifier(value) if name in _IDS else describe.lines[value]
         if isinstance(value, ev.Effect):
@@ -83,10 +89,18 @@ class EventSanitizer:
             return {describe.names[key]: self._value("", item) for key, item in value.items()}
         return value
 
+    def _stand_in(self, path: str) -> str:
+        """Equal for equal paths, so that a replay counts the same files."""
+        return (
+            path
+            if path.startswith(HIDDEN_PATH)
+            else HIDDEN_PATH + digest(self._salt + resolve(self._cwd, path))[-12:]
+        )
+
     def _annotation(
         self, span: Span, of: ev.TurnStarted | ev.ToolCalled, attributes: dict[str, ev.Scalar]
     ) -> Iterator[ev.Event]:
-        risks = tuple(ev.StatedRisk(risk.name, risk.target) for risk in span.risks)
+        risks = tuple(ev.StatedRisk(*risk) for risk in span.risks)
         if attributes or risks:
             kind: Any = span.kind
             yield self._cleaned(
@@ -106,7 +120,7 @@ class EventSanitizer:
         span, stored = Span("tool"), self._cleaned(call)
         self._describe.tool(span, structs.replace(call, cwd=cwd), None)
         stored.input_digest = span.input_digest
-        stored.command = self._command(call.command, cwd)
+        stored.command = self._command(call.command, cwd, call.shell)
         stored.effects = ()  # its result states them
         if len(self._calls) < MOST_OPEN:
             self._calls[call.agent, call.id] = call, cwd, stored.command
@@ -114,19 +128,20 @@ class EventSanitizer:
         # Here, since a call that never returns has its risks too.
         yield from self._annotation(span, call, {} if stored.command else annotation_of(span, "program"))
 
-    def _read(self, command: str, cwd: str, exit_code: int | None = 0) -> Reading:
-        return read_safely(command, cwd, exit_code, self._describe.shown)[0]
+    def _read(self, command: str, cwd: str, exit_code: int | None = 0, shell: ev.Shell = "") -> Reading:
+        return read_safely(command, cwd, exit_code, self._describe.shown, shell)[0]
 
-    def _command(self, command: str, cwd: str) -> str:
+    def _command(self, command: str, cwd: str, shell: ev.Shell = "") -> str:
         """As much as may be shown, unless reading that again would find effects that never were."""
         if not command:
             return ""
-        reading, lines = self._read(command, cwd), self._describe.lines
+        reading, lines = self._read(command, cwd, 0, shell), self._describe.lines
 
         def invents(text: str, exit_code: int | None) -> bool:
-            real = {(e.action, lines[e.target]) for e in self._read(command, cwd, exit_code).effects}
+            real = {(e.action, lines[e.target]) for e in self._read(command, cwd, exit_code, shell).effects}
             return any(
-                (e.action, e.target) not in real for e in read_command(text, lines[cwd], exit_code).effects
+                (e.action, e.target) not in real
+                for e in read_command(text, lines[cwd], exit_code, shell).effects
             )
 
         for text in filter(None, (lines[reading.display], lines[reading.program])):
@@ -154,16 +169,14 @@ class EventSanitizer:
                 stated.add(("port", port))
                 yield self._inferred(result, ev.Effect("port", port), result.id)
         if call.command and result.error_type not in NEVER_RAN:
-            patterns = read_command(stored_command, cwd, _exit_code(stored)).patterns
-            for touch in inferred(self._read(call.command, cwd, _exit_code(result)), (), 0):
+            patterns = read_command(stored_command, cwd, _exit_code(stored), call.shell).patterns
+            for touch in inferred(self._read(call.command, cwd, _exit_code(result), call.shell), (), 0):
                 effect = touch.effect
                 if (effect.action, effect.target) not in stated and effect not in patterns:
                     yield self._inferred(result, effect, result.id, touch.is_pattern)
-        if call.command and (stored_command, _exit_code(stored)) != (call.command, _exit_code(result)):
-            span.risks = ()  # they are stated already
-            yield from self._annotation(
-                span, call, {ANNOTATED["effects_incomplete"]: span.effects_incomplete}
-            )
+        differs = call.command and (stored_command, _exit_code(stored)) != (call.command, _exit_code(result))
+        known = {ANNOTATED["effects_incomplete"]: span.effects_incomplete} if differs else {}
+        yield from self._annotation(span, call, {**known})  # a result can show a risk too
         yield stored
 
     def _process(self, event: ev.ProcessStarted | ev.ProcessEnded) -> Iterator[ev.Event]:

@@ -6,14 +6,17 @@ import threading
 from collections.abc import Callable
 from typing import Any, Literal, Self, cast
 
+from msgspec import structs
+from opentelemetry import trace
 from opentelemetry.context import Context
 
 from otelbridge import events as ev
 from otelbridge.sdk import pricing
 from otelbridge.sdk.context import COLLECTOR, STEP, outer_context
 from otelbridge.sdk.diagnostics import guarded
+from otelbridge.sdk.handover import Handover, TotalsFile, from_parent
 from otelbridge.sdk.limits import MOST_EFFECTS, STREAM_SECONDS
-from otelbridge.sdk.run import Run, absolute_folder, working_folder
+from otelbridge.sdk.run import Run, absolute_folder, program_name, working_folder
 from otelbridge.sdk.runtime import new_id, process
 from otelbridge.sdk.step import Step, text_of
 from otelbridge.spans.attributes import AGENT, moment_event
@@ -47,6 +50,7 @@ class Scope(Step):
         self._last_turn: Scope | None = None
         self._timer: threading.Timer | None = None
         self._has_logged_end = False
+        self._number = 0  # by which child processes know it
 
     def again(self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Self:
         name = self.name or (getattr(function, "__name__", "") if self._asked_for != "turn" else "")
@@ -58,6 +62,9 @@ class Scope(Step):
         while parent is not None and not parent.is_open and self.kind != "agent":
             parent = parent.parent  # a task keeps the context of a turn that has long ended
             context = parent.context if parent else context
+        if parent is None and (handover := from_parent()) and handover.session_id:
+            context, self.name = outer_context(), self.name or program_name()
+            parent = _RemoteScope(handover, context)
         if parent is None and self.kind == "session":
             self._begin_session()
             return
@@ -147,6 +154,25 @@ class Scope(Step):
             for holder in self.holders:
                 holder.totals.add(more)
 
+    def expect_child(self) -> int:
+        with process.lock:
+            run = self.run
+            if self.is_wanted and not self._number:
+                run.totals_file = run.totals_file or TotalsFile()
+                self._number = process.random.getrandbits(48)
+                run.shared[self._number] = self.count
+        return self._number
+
+    def forked(self) -> None:
+        self.totals = Totals()
+
+    def report_totals(self) -> None:
+        pricing.loader.wait()
+        with process.lock:
+            if self._number and self.run.totals_file:
+                self.run.totals_file.add(self._number, self.totals)
+            self.totals = Totals()
+
     def note(self, event: Moment) -> None:
         if self.span.is_recording():
             noted = moment_event(self.run.describe.moment(event, event.time))
@@ -215,6 +241,11 @@ class Scope(Step):
 
     def _describe(self) -> None:
         span, describe = self.blank(), self.run.describe
+        if self.run.totals_file:
+            self.run.collect_totals()
+            self.run.shared.pop(self._number, None)
+            if self.kind == "session":
+                self.run.totals_file.remove()
         describe.agent(span, self.name, "" if self.kind == "session" else self.prompt)
         span.totals, span.provider = self.totals, self.provider
         if self.kind == "session":
@@ -267,6 +298,49 @@ class Call(Step):
 
     def give_up(self) -> None:
         """Its scope will wait no longer."""
+
+    def report_totals(self) -> None:
+        self.scope.report_totals()
+
+
+class _RemoteScope(Scope):
+    """Stands for the step in which the parent process started this one."""
+
+    def __init__(self, handover: Handover, context: Context) -> None:
+        super().__init__("agent")
+        self.run = Run(
+            handover.agent_name,
+            handover.session_id,
+            excluded=handover.is_excluded,
+            log_file=handover.log_file,
+        )
+        self.run.totals_file = TotalsFile(handover.totals_file) if handover.totals_file else None
+        self.span, self.context, self.holders = trace.get_current_span(context), context, (self,)
+        self.agent_id, self._call_id, self._number = handover.agent_id, handover.call_id, handover.scope
+        self._asked_for, self.is_open, self._forks = "turn", True, -1
+        self.run.is_wanted |= self.span.get_span_context().trace_flags.sampled
+
+    def call_id(self) -> str:
+        return self._call_id
+
+
+def handover_at(context: Context) -> Handover:
+    """For a child process that is started in this context."""
+    if (step := step_in(context)) is None:
+        return from_parent() or process.current().handover()
+    run, scope = step.run, step.scope
+    number = scope.expect_child()
+    return structs.replace(
+        run.runtime.handover(),
+        session_id=run.id,
+        agent_name=run.name,
+        agent_id=scope.agent_id,
+        call_id=step.call_id(),
+        is_excluded=run.is_excluded,
+        log_file=run.log.file.name if run.log else "",
+        totals_file=run.totals_file.path if run.totals_file else "",
+        scope=number,
+    )
 
 
 def imply(kind: Literal["session", "turn"], context: Context, name: str = "", **facts: str) -> Scope:

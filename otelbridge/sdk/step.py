@@ -192,6 +192,25 @@ class Step:
                 implied.unfinished = self.unfinished
                 implied.error_type, implied.error_message = self.error_type, self.error_message
                 implied.end()
+            elif self.is_wanted and (self.parent is None or self.parent._forks != self._forks):
+                self._leave_process()
+
+    def _leave_process(self) -> None:
+        """This process's outermost step has ended, and the process may be next."""
+        if self.parent:
+            self.parent.report_totals()
+        if process.may_skip_exit:
+            process.send_now()
+
+    def expect_child(self) -> object:
+        """Prepare for work under this step in another process."""
+        return None
+
+    def forked(self) -> None:
+        """This is the child's copy, which counts only the child's work."""
+
+    def report_totals(self) -> None:
+        """Of a step that is another process's: pass on what this process has counted under it."""
 
     def abandon(self) -> None:
         self.unfinished = True

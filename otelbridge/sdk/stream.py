@@ -125,6 +125,11 @@ class LiveSession:
     def abandon(self) -> None:
         self.close()
 
+    def expect_child(self) -> None:
+        """Its events come from this process alone."""
+
+    forked = expect_child
+
     def expect_call(self, call_id: str, name: str, agent: str, time: int) -> bool:
         """Start a call's span ahead of its event. False while its turn or sub-agent is not known."""
         with self._lock:
@@ -155,7 +160,7 @@ class LiveSession:
                 allowed[event.child] = False
             elif isinstance(event, ev.AgentStarted) and not allowed.get(event.parent, True):
                 allowed[event.agent] = False
-        return [event for event in events if allowed.get(event.agent, True)]
+        return [self._run.screened(event) for event in events if allowed.get(event.agent, True)]
 
     def _opening(self, events: Sequence[ev.Event]) -> list[ev.Event]:
         run, self._has_begun = self._run, True

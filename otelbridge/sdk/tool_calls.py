@@ -125,7 +125,7 @@ class ToolCall(Call):
     def announce(self) -> ev.ToolCalled:
         """Fix the arguments, which the tool may go on to change, and log the call."""
         if self._call is None:
-            self._call, self._follows_text = self._called(), True in self.scope.spoke
+            self._call, self._follows_text = self.run.screened(self._called()), True in self.scope.spoke
             if self.run.log:
                 self._call.ids = self.ids()
                 self._call.id = self.run.log.unused_call_id(self._call.id)
@@ -183,6 +183,9 @@ class ToolCall(Call):
                 error_type=self.error_type,
                 exit_code=self.exit_code,
             )
+            result = run.screened(result)
+        if touches and (projects := run.runtime.settings.projects).has_exclusions:
+            touches = [touch for touch in touches if not projects.excludes(touch.effect.target)]
         run.describe.tool(span, call, result, touches)
         if result and result.output and (call.command or result.exit_code):
             self.error_message = ""  # a command's output says more

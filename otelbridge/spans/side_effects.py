@@ -89,8 +89,11 @@ def _shown(effect: Effect, cleaned: Cleaned) -> str:
     if action == "connection":  # the host also stands alone in its event, so it is judged alone
         host, colon, port = target.rpartition(":")
         return cleaned[cleaned[host] + colon + port]
-    if cleaned.hides_paths and (
-        action in FILE_ACTIONS or (action == "process" and not is_known_word(target))
-    ):
+    if cleaned.hides_paths and (may_be_path(action, target)):
         return HIDDEN_PATH
     return cleaned[target]
+
+
+def may_be_path(action: str, target: str) -> bool:
+    """A program that is not known may be a script of the project."""
+    return action in FILE_ACTIONS or (action == "process" and not is_known_word(target))

@@ -1,14 +1,17 @@
 """What only a whole process shows: imports, our own exporter, exit, forks, crashes, and the examples."""
 
 import json
+import multiprocessing
 import os
 import re
 
 import pytest
 
+from otelbridge.spans.text import WithoutPaths
 from tests.receivers import Reply, closed_port, receiver
 from tests.sdk.support import ROOT, effects, python
 from tests.support import replay, run
+from tests.watch.support import attributes, of_kind
 
 forks = pytest.mark.skipif(not hasattr(os, "fork"), reason="no fork here")
 
@@ -102,19 +105,131 @@ def test_exit_does_not_wait_for_a_backend_that_hangs(tmp_path):
     assert "stopped waiting for" in done.stderr
 
 
-def test_a_subprocess_joins_the_trace(tmp_path):
-    program = """
-        import random, subprocess, sys
-        random.seed(1)
-        with sdk.session(sys.argv[-1][-5:]), sdk.turn(), sdk.tool_call("t"):
-            if len(sys.argv) == 1:
-                subprocess.run([sys.executable, __file__, "child"], env=sdk.subprocess_env(), check=True)
+CHILDREN = """
+    import multiprocessing, os, random, subprocess, sys
+
+    def work(number=0):
+        with sdk.model_call("gpt-5") as call:
+            call.record_usage(input=50, output=1)
+
+    def delegate(depth):
+        with sdk.tool_call("Task", command="echo canary"):
+            command = [sys.executable, __file__, str(depth)]
+            subprocess.run(command, env=sdk.subprocess_env(), cwd=os.path.dirname(sys.executable), check=True)
+
+    random.seed(1)
+"""
+
+
+@pytest.mark.parametrize(
+    "opening", ["sdk.sub_agent('helper')", "sdk.session('helper'), sdk.turn()", "sdk.turn()"]
+)
+def test_an_agent_in_a_child_process_belongs_to_its_parents_session(tmp_path, opening):
+    with receiver("http/protobuf") as backend:
+        program = f"""{CHILDREN}
+    if len(sys.argv) == 1:
+        sdk.configure(content="none", endpoint={backend.endpoint!r}, event_log="logs")
+        with sdk.session("lead", id="run-1"), sdk.turn():
+            work()
+            delegate(1)
+    else:
+        sdk.configure(content="full")
+        with {opening}:
+            work()
+            if sys.argv[1] == "1":
+                delegate(2)
+        """
+        parent = f"00-{'ab' * 16}-{'cd' * 8}-01"
+        with closed_port() as port:  # where a child would send that did not follow its parent
+            to = f"http://127.0.0.1:{port}"
+            python(
+                tmp_path, program, TRACEPARENT=parent, OTEL_EXPORTER_OTLP_ENDPOINT=to, TMPDIR=str(tmp_path)
+            )
+    live, logged = backend.spans, replay(tmp_path / "logs")
+    assert logged.kinds == {"session": 1, "turn": 1, "model": 3, "tool": 2, "agent": 2}
+    assert {(it.span_id, attributes(it)["otelbridge.kind"]) for it in live} == {
+        (it.span_id, it.kind) for it in logged
+    }
+    assert {logged.parent(agent).kind for agent in logged.of("agent")} == {"tool"}
+    assert {(it.trace_id.hex(), attributes(it)["gen_ai.conversation.id"]) for it in live} == {
+        ("ab" * 16, "run-1")
+    }
+    (root,) = of_kind(live, "session")
+    totals = {key: it for key, it in logged.root.attributes.items() if ".total." in key}
+    assert totals["otelbridge.total.input_tokens"] == 150 and totals.items() <= attributes(root).items()
+    assert "canary" not in str(live) + "".join(it.read_text() for it in (tmp_path / "logs").iterdir())
+    assert not list(tmp_path.glob("otelbridge-*"))
+    assert run(tmp_path, "check", tmp_path / "logs", "--last", "--max-cost", "0.0002").returncode == 3
+
+
+@pytest.mark.parametrize(
+    "method", [it for it in ("fork", "spawn") if it in multiprocessing.get_all_start_methods()]
+)
+def test_a_pools_workers_send_before_they_are_terminated(tmp_path, method):
+    program = f"""{CHILDREN}
+    if __name__ == "__main__":
+        with sdk.session("lead"), sdk.turn(), multiprocessing.get_context({method!r}).Pool(2) as pool:
+            pool.map(work, range(4))
     """
-    spans = sent(tmp_path, program, TRACEPARENT=f"00-{'ab' * 16}-{'cd' * 8}-01").spans
-    by_id = {span.span_id: span for span in spans}
-    assert (len(by_id), {span.trace_id.hex() for span in spans}) == (6, {"ab" * 16})
-    (child,) = [span for span in spans if span.name == "session child"]
-    assert by_id[child.parent_span_id].name == "execute_tool t"
+    spans = sent(tmp_path, program).spans
+    assert sum(attributes(it)["gen_ai.usage.input_tokens"] for it in of_kind(spans, "model")) == 200
+    assert sum(attributes(it)["otelbridge.total.input_tokens"] for it in of_kind(spans, "session")) == 200
+
+
+@pytest.mark.parametrize("protocol", ["http/protobuf", "grpc"])
+@pytest.mark.parametrize("start", ["threading.Thread(target=late).start()", "atexit.register(late)"])
+def test_a_first_session_after_the_main_thread_has_returned(tmp_path, protocol, start):
+    program = f"""
+        import atexit, threading
+
+        def late():
+            if threading.current_thread() is not threading.main_thread():
+                threading.main_thread().join()
+            with sdk.session("late"), sdk.turn(), sdk.model_call("gpt-5") as call:
+                call.record_usage(input=1, output=1)
+
+        {start}
+    """
+    assert len(sent(tmp_path, program, protocol).spans) == 3
+
+
+def test_an_event_log_holds_no_path_where_none_may_be_exported(tmp_path):
+    (tmp_path / "config.toml").write_text("export_paths = false")
+    program = """
+        sdk.configure(event_log="logs", content="full", observe=True)
+        with sdk.session("a", cwd="/home/dev/canary"), sdk.turn("Read canary.txt"):
+            command = "cat canary/.env > /etc/canary; ./canary.sh; rm canary*"
+            with sdk.tool_call("bash", command=command) as call:
+                call.record_result("cat: canary.txt: No such file or directory", exit_code=1)
+            with sdk.tool_call("write_file", {"path": "canary.md", "content": "x"}):
+                open("canary.log", "w").close()
+            sdk.record_effect("read", "canary.cfg")
+    """
+    live = sent(tmp_path, program, OTELBRIDGE_CONFIG=str(tmp_path / "config.toml")).spans
+    (log,) = (tmp_path / "logs").iterdir()
+    assert "canary" not in log.read_text()
+    logged = {it.span_id: it.attributes for it in replay(log, redactor=WithoutPaths())}
+    for span in of_kind(live, "tool"):
+        facts = {key: it for key, it in attributes(span).items() if key.endswith(("_count", "risks"))}
+        assert facts and facts.items() <= logged[span.span_id].items()
+
+
+def test_a_project_rule_holds_for_what_waits_and_for_a_call_that_reaches_inside(tmp_path):
+    program = """
+        sdk.configure(outbox="box")
+        with sdk.session("a", cwd="/home/dev/hr"), sdk.tool_call("bash", command="cat canary"):
+            pass
+    """
+    with closed_port() as port:
+        python(tmp_path, program, OTEL_EXPORTER_OTLP_ENDPOINT=f"http://127.0.0.1:{port}")
+    (tmp_path / "config.toml").write_text('exclude = ["/home/dev/hr"]')
+    program = """
+        sdk.configure(outbox="box", content="full")
+        with sdk.session("a"), sdk.tool_call("bash", command="cat hr/canary", cwd="/home/dev") as call:
+            call.record_result("canary")
+    """
+    spans = sent(tmp_path, program, OTELBRIDGE_CONFIG=str(tmp_path / "config.toml")).spans
+    assert len(of_kind(spans, "tool")) == 1 and "canary" not in str(spans)
 
 
 @forks
