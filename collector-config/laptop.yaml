@@ -6,7 +6,7 @@
 
 extensions:
   file_storage:
-    directory: ${env:COLLECTOR_STATE_DIR:-${env:HOME}/.local/state/otelbridge/otelcol}
+    directory: ${env:COLLECTOR_STATE_DIR:-${env:HOME:-${env:USERPROFILE:-}}/.local/state/otelbridge/otelcol}
     create_directory: true
     directory_permissions: "0700"
     fsync: true
@@ -14,15 +14,47 @@ extensions:
 receivers:
   file_log:
     include:
-      - ${env:HOME}/.claude/projects/**/*.jsonl
-      - ${env:HOME}/.claude/projects/**/*.meta.json
-      - ${env:HOME}/.codex/sessions/**/*.jsonl
-      - ${env:HOME}/.gemini/tmp/*/chats/**/*.jsonl
-      - ${env:HOME}/.pi/agent/sessions/**/*.jsonl
-      - ${env:HOME}/.omp/agent/sessions/**/*.jsonl
+      - "${env:HOME:-${env:USERPROFILE:-}}/.claude/projects/**/*.jsonl"
+      - "${env:HOME:-${env:USERPROFILE:-}}/.claude/projects/**/*.meta.json"
+      - "${env:HOME:-${env:USERPROFILE:-}}/.config/claude/projects/**/*.jsonl"
+      - "${env:HOME:-${env:USERPROFILE:-}}/.config/claude/projects/**/*.meta.json"
+      - "${env:HOME:-${env:USERPROFILE:-}}/Library/Developer/Xcode/CodingAssistant/ClaudeAgentConfig/projects/**/*.jsonl"
+      - "${env:HOME:-${env:USERPROFILE:-}}/Library/Developer/Xcode/CodingAssistant/ClaudeAgentConfig/projects/**/*.meta.json"
+      - "${env:HOME:-${env:USERPROFILE:-}}/Library/Application Support/Claude*/local-agent-mode-sessions/*/*/*/.claude/projects/**/*.jsonl"
+      - "${env:HOME:-${env:USERPROFILE:-}}/Library/Application Support/Claude*/local-agent-mode-sessions/*/*/*/.claude/projects/**/*.meta.json"
+      - "${env:HOME:-${env:USERPROFILE:-}}/Library/Application Support/Claude*/local-agent-mode-sessions/*/*/agent/*/.claude/projects/**/*.jsonl"
+      - "${env:HOME:-${env:USERPROFILE:-}}/Library/Application Support/Claude*/local-agent-mode-sessions/*/*/agent/*/.claude/projects/**/*.meta.json"
+      - "${env:HOME:-${env:USERPROFILE:-}}/.config/Claude*/local-agent-mode-sessions/*/*/*/.claude/projects/**/*.jsonl"
+      - "${env:HOME:-${env:USERPROFILE:-}}/.config/Claude*/local-agent-mode-sessions/*/*/*/.claude/projects/**/*.meta.json"
+      - "${env:HOME:-${env:USERPROFILE:-}}/.config/Claude*/local-agent-mode-sessions/*/*/agent/*/.claude/projects/**/*.jsonl"
+      - "${env:HOME:-${env:USERPROFILE:-}}/.config/Claude*/local-agent-mode-sessions/*/*/agent/*/.claude/projects/**/*.meta.json"
+      - "${env:HOME:-${env:USERPROFILE:-}}/AppData/Roaming/Claude*/local-agent-mode-sessions/*/*/*/.claude/projects/**/*.jsonl"
+      - "${env:HOME:-${env:USERPROFILE:-}}/AppData/Roaming/Claude*/local-agent-mode-sessions/*/*/*/.claude/projects/**/*.meta.json"
+      - "${env:HOME:-${env:USERPROFILE:-}}/AppData/Roaming/Claude*/local-agent-mode-sessions/*/*/agent/*/.claude/projects/**/*.jsonl"
+      - "${env:HOME:-${env:USERPROFILE:-}}/AppData/Roaming/Claude*/local-agent-mode-sessions/*/*/agent/*/.claude/projects/**/*.meta.json"
+      - "${env:HOME:-${env:USERPROFILE:-}}/AppData/Local/Packages/Claude_*/LocalCache/Roaming/Claude/local-agent-mode-sessions/*/*/*/.claude/projects/**/*.jsonl"
+      - "${env:HOME:-${env:USERPROFILE:-}}/AppData/Local/Packages/Claude_*/LocalCache/Roaming/Claude/local-agent-mode-sessions/*/*/*/.claude/projects/**/*.meta.json"
+      - "${env:HOME:-${env:USERPROFILE:-}}/AppData/Local/Packages/Claude_*/LocalCache/Roaming/Claude/local-agent-mode-sessions/*/*/agent/*/.claude/projects/**/*.jsonl"
+      - "${env:HOME:-${env:USERPROFILE:-}}/AppData/Local/Packages/Claude_*/LocalCache/Roaming/Claude/local-agent-mode-sessions/*/*/agent/*/.claude/projects/**/*.meta.json"
+      - "${env:HOME:-${env:USERPROFILE:-}}/.codex/sessions/**/*.jsonl"
+      - "${env:HOME:-${env:USERPROFILE:-}}/.codex/archived_sessions/**/*.jsonl"
+      - "${env:HOME:-${env:USERPROFILE:-}}/Library/Developer/Xcode/CodingAssistant/codex/sessions/**/*.jsonl"
+      - "${env:HOME:-${env:USERPROFILE:-}}/Library/Developer/Xcode/CodingAssistant/codex/archived_sessions/**/*.jsonl"
+      - "${env:HOME:-${env:USERPROFILE:-}}/.pi/agent/sessions/**/*.jsonl"
+      - "${env:HOME:-${env:USERPROFILE:-}}/.omp/agent/sessions/**/*.jsonl"
+      - "${env:HOME:-${env:USERPROFILE:-}}/.local/share/omp/sessions/**/*.jsonl"
+      - "${env:HOME:-${env:USERPROFILE:-}}/.omp/profiles/*/agent/sessions/**/*.jsonl"
+      - "${env:HOME:-${env:USERPROFILE:-}}/.local/share/omp/profiles/*/sessions/**/*.jsonl"
+      - "${env:HOME:-${env:USERPROFILE:-}}/.gemini/tmp/*/chats/**/*.jsonl"
+      - "${env:HOME:-${env:USERPROFILE:-}}/.cache/.gemini/tmp/*/chats/**/*.jsonl"
+      - "${env:HOME:-${env:USERPROFILE:-}}/.copilot/session-state/*/events.jsonl"
+      - "${env:HOME:-${env:USERPROFILE:-}}/.qwen/projects/*/chats/*.jsonl"
+      - "${env:HOME:-${env:USERPROFILE:-}}/.cursor/projects/*/agent-transcripts/**/*.jsonl"
+    # No `storage`: the receiver would write every file's fingerprint to disk at each poll, changed or not.
+    # So each start ships every file again, and `serve` drops the records that it has had.
+    poll_interval: 1s
     # Each of these replaces a default that loses or damages records: docs/collector.md says how.
     start_at: beginning
-    storage: file_storage
     include_file_path: true
     include_file_record_number: true
     include_file_record_offset: true
@@ -33,7 +65,7 @@ receivers:
     on_truncate: read_whole_file
     retry_on_failure: {enabled: true, max_interval: 5s, max_elapsed_time: 0}
     resource:
-      user.name: ${env:USER:-unknown}
+      user.name: ${env:USER:-${env:USERNAME:-unknown}}
       team: ${env:TEAM:-unknown}
   otlp:
     protocols:

@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
-from pathlib import Path
+import json
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path, PurePath
 
 import click
 
@@ -22,6 +26,9 @@ FILES = {
     "builder": "builder.yaml",
     "compose": "compose.yaml",
 }
+
+_HOME = "${env:HOME:-${env:USERPROFILE:-}}"
+_INCLUDE = re.compile(r"(?<=  file_log:\n    include:\n)(?:      - .*\n)+")
 
 _EXAMPLES = """\b
 Examples:
@@ -46,4 +53,17 @@ def config(name: str) -> None:
     folder = package / "collector-config"
     if not folder.is_dir():  # a checkout has them beside the package
         folder = package.parent / folder.name
-    click.echo((folder / FILES[name]).read_bytes(), nl=False)
+    text = (folder / FILES[name]).read_text("utf-8")
+    click.echo(with_transcripts(text, os.environ, Path.home()).encode(), nl=False)
+
+
+def with_transcripts(text: str, environ: Mapping[str, str], home: PurePath) -> str:
+    """With the file log receiver's list of files. The home stays a variable, so that it suits any user."""
+    from otelbridge.inputs.homes import shipped_patterns
+
+    prefix = f"{home.as_posix().rstrip('/')}/"
+    patterns = (
+        f"{_HOME}/{it.removeprefix(prefix)}" if it.startswith(prefix) else it.replace("$", "$$")
+        for it in shipped_patterns(environ, home)
+    )
+    return _INCLUDE.sub(lambda found: "".join(f"      - {json.dumps(it)}\n" for it in patterns), text)

@@ -175,6 +175,8 @@ class Format:
     # Where the agent keeps its sessions: under a person's home, and in the project that it works on.
     folders: Callable[[Home], Iterable[Folder]] = lambda home: ()
     project_folder: str = ""
+    # Glob patterns, below each of `folders`, for the files that a Collector can ship line by line.
+    shipped: Sequence[str] = ()
     # For the first records of a file that no format claims: why this one's own file holds no session.
     why_not: Callable[[Sequence[Json]], str] = lambda records: ""
     # What the agent keeps further away: a working folder that the records lack, and a sidecar's stand-in.

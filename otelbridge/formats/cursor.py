@@ -176,4 +176,6 @@ def _folders(home: Home) -> Iterator[Folder]:
     yield Folder(home.path / ".cursor" / "projects", "*/agent-transcripts")
 
 
-FORMAT = Format(NAME, _detect, CursorParser, _relatives, find_cwd=_find_cwd, folders=_folders)
+FORMAT = Format(
+    NAME, _detect, CursorParser, _relatives, find_cwd=_find_cwd, folders=_folders, shipped=("**/*.jsonl",)
+)

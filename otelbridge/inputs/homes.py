@@ -48,6 +48,17 @@ def existing(agent: Whereabouts, cwd: Path | None) -> Iterator[Path]:
         yield from list(filter(os.path.isdir, above))[:1]
 
 
+def shipped_patterns(environ: Mapping[str, str], home: PurePath) -> list[str]:
+    """For the files that a Collector can ship line by line, on any system."""
+    found = (
+        (base / below / pattern).as_posix()
+        for format in all_formats()
+        for base, below in format.folders(Home(home, environ))
+        for pattern in format.shipped
+    )
+    return list(dict.fromkeys(found))
+
+
 def folder_variables(environ: Mapping[str, str]) -> dict[str, str]:
     """Those of these variables that move some agent's folder."""
 

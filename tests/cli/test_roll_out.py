@@ -136,6 +136,15 @@ def test_every_shipped_configuration_can_be_printed(tmp_path):
     assert run(tmp_path, "config", "prometheus").stdout == (folder / "prometheus.yaml").read_text()
 
 
+@pytest.mark.parametrize("name", ["laptop", "fleet-host"])
+def test_a_collector_looks_where_discovery_does(tmp_path, name):
+    usual = run(tmp_path, "config", name).stdout
+    assert usual == (SAMPLE.parents[1] / "collector-config" / f"{name}.yaml").read_text()
+    assert all(f"/.{agent}/" in usual for agent in ("claude", "codex", "copilot", "cursor", "qwen"))
+    moved = run(tmp_path, "config", name, env={"CODEX_HOME": "/srv/$co: dex"}).stdout
+    assert '- "/srv/$$co: dex/sessions/**/*.jsonl"' in moved and "/.codex/" not in moved
+
+
 GITHUB = {
     "GITHUB_ACTIONS": "true",
     "GITHUB_SERVER_URL": "https://git.example",

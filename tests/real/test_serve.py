@@ -2,12 +2,15 @@
 
 import gzip
 import json
+import os
 import re
 import shutil
 import threading
+import time
 from collections import Counter
 from contextlib import ExitStack, contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import pytest
 from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportMetricsServiceRequest
@@ -243,6 +246,37 @@ def test_a_fleet_loses_nothing_when_a_replica_is_killed(tmp_path, jaeger):
 
         resources = assert_jaeger_has(jaeger, whole + replayed(late))
         assert {tags["host.name"] for tags in resources.values()} == {home.name for home in homes.values()}
+
+
+def test_idle_transcripts_cost_no_disk_writes_and_a_long_stop_loses_nothing(tmp_path, backend):
+    home, (grpc, http) = tmp_path / "home", free_ports(2)
+    folder = home / HOMES["claude-code"] / "shop"
+    logs = [Transcript(f"9d41c7e2-55b0-4c6f-8a13-{number:012}") for number in range(3000)]
+    for log in logs:
+        log.user(f"{log.session} " * 500)  # longer than a fingerprint
+        log.save(folder)
+
+    def bytes_written(process):
+        return int(re.search(r"write_bytes: (\d+)", Path(f"/proc/{process.pid}/io").read_text())[1])
+
+    with serving(tmp_path / "serve", backend.endpoint) as server:
+        environ = {"OTLP_GRPC_PORT": grpc, "OTLP_HTTP_PORT": http, "SERVE_ENDPOINT": server.grpc}
+        environ |= {"BACKEND_ENDPOINT": backend.endpoint}
+        with collector(home, "laptop.yaml", [grpc], **environ) as shipper:
+            wait_for(lambda: server.lines_stored() == 3000, "every record", seconds=200)
+            time.sleep(2)  # its queue notes the last acknowledgement
+            before = bytes_written(shipper.process)
+            time.sleep(5)
+            assert before > 0 and (bytes_written(shipper.process) - before) / 5 * 86_400 < 1e9
+        path = turn(logs[0], "while it was stopped").save(folder)
+        os.utime(path, (time.time() - 400 * 86_400,) * 2)
+        with collector(home, "laptop.yaml", [grpc], **environ):
+            wait_for(lambda: server.counts()["records repeated"] >= 3000, "the repeats", seconds=200)
+            wait_for(lambda: server.lines_stored() == 3004, "the new records")
+            wait_for(
+                lambda: [it for it in backend.spans if kind_of(it) == "tool"], "their spans", seconds=200
+            )
+    assert len({(it.trace_id, it.span_id) for it in backend.spans}) == len(backend.spans)
 
 
 @pytest.mark.parametrize("encoding", ["proto", "json"])

@@ -136,5 +136,6 @@ FORMAT = Format(
     _relatives,
     lambda path: f"{_stem(path)}.meta.json" if path.name.startswith("agent-") else "",
     folders=_folders,
+    shipped=("**/*.jsonl", "**/*.meta.json"),
     why_not=_why_not,
 )

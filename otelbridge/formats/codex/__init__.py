@@ -98,4 +98,6 @@ def _folders(home: Home) -> Iterator[Folder]:
         yield from (Folder(base / name) for name in ("sessions", _ARCHIVE))
 
 
-FORMAT = Format("codex", _detect, CodexParser, _relatives, look_up=_look_up, folders=_folders)
+FORMAT = Format(
+    "codex", _detect, CodexParser, _relatives, look_up=_look_up, folders=_folders, shipped=("**/*.jsonl",)
+)

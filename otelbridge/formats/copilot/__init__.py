@@ -43,4 +43,6 @@ def _folders(home: Home) -> Iterator[Folder]:
     yield Folder(home.moved("COPILOT_HOME", ".copilot") / "session-state")
 
 
-FORMAT = Format(NAME, _detect, CopilotParser, _relatives, look_up=_look_up, folders=_folders)
+FORMAT = Format(
+    NAME, _detect, CopilotParser, _relatives, look_up=_look_up, folders=_folders, shipped=("*/events.jsonl",)
+)

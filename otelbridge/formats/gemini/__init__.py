@@ -58,4 +58,12 @@ def _folders(home: Home) -> Iterator[Folder]:
     yield Folder(base / ".cache" / ".gemini" / "tmp")  # inside the macOS sandbox
 
 
-FORMAT = Format(NAME, _detect, GeminiParser, _relatives, find_cwd=_find_cwd, folders=_folders)
+FORMAT = Format(
+    NAME,
+    _detect,
+    GeminiParser,
+    _relatives,
+    find_cwd=_find_cwd,
+    folders=_folders,
+    shipped=("*/chats/**/*.jsonl",),
+)

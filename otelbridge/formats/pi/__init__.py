@@ -85,5 +85,8 @@ FORMAT = Format(
     PiParser,
     _relatives,
     folders=lambda home: [_sessions(home, ".pi/agent")],
+    shipped=("**/*.jsonl",),
 )
-OMP_FORMAT = Format("omp", partial(_detect, omp=True), OmpParser, _relatives, folders=_omp_folders)
+OMP_FORMAT = Format(
+    "omp", partial(_detect, omp=True), OmpParser, _relatives, folders=_omp_folders, shipped=("**/*.jsonl",)
+)
