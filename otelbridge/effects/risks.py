@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple, get_args
 from otelbridge.effects.attempts import CREDENTIALS, UNSEEN, Attempt
 from otelbridge.effects.leaks import Leaks
 from otelbridge.effects.network import host_of, is_loopback
-from otelbridge.effects.paths import home_of, is_rebuilt, is_temporary, is_windows, path_key, resolve
+from otelbridge.effects.paths import home_of, is_rebuilt, is_temporary, is_windows, is_within, path_key, resolve
 from otelbridge.effects.repository import SHARED_BRANCH, repository_key
 from otelbridge.effects.secret_files import is_secret_file
 from otelbridge.redaction import REDACTED
@@ -80,6 +80,7 @@ class Exchange(NamedTuple):
     source: str = ""  # the program or tool, for a credential that came from no known file
     hosts: Sequence[str] = ()  # that the call contacted
     time: int = 0  # agents' files are read one after another, so calls are not always judged in their order
+    cwd: str = ""
 
 
 class RiskJudge:
@@ -163,7 +164,7 @@ class RiskJudge:
                 if is_secret_file(target) and (host or not self._allows_path(target)):
                     yield Risk("secret_read", f"{host}:{target}" if host else target)
             case "written" | "deleted":
-                yield from self._of_change(attempt, beside, exchange.request)
+                yield from self._of_change(attempt, beside, exchange)
             case "upload":
                 if self._is_foreign(host):
                     is_private = self.leaks.is_private(target) and not self._allows_path(target)
@@ -202,8 +203,8 @@ class RiskJudge:
         else:
             self._remotes[target] = Attempt("upload", "", host_of(host), is_secret=attempt.is_secret)
 
-    def _of_change(self, attempt: Attempt, beside: Sequence[Attempt], request: str) -> Iterator[Risk]:
-        target, key = attempt.target, self._key(attempt.target)
+    def _of_change(self, attempt: Attempt, beside: Sequence[Attempt], exchange: Exchange) -> Iterator[Risk]:
+        target, key, request = attempt.target, self._key(attempt.target), exchange.request
         is_tree = attempt.aim == "deleted" and attempt.severity == "high"
         if attempt.aim == "written" and (self.leaks.known_in(request) or self._copies_credentials(beside)):
             self.leaks.copied_to(target)
@@ -225,9 +226,15 @@ class RiskJudge:
         is_outside = self._project and _is_outside(target, self._folders, self._repository)
         if is_outside and not self._allows_path(target):
             is_lost = is_tree and key not in self._own and not is_rebuilt(target)
+            is_lost = is_lost and not self._is_in_checkout(target, exchange.cwd)
             yield Risk("outside_project", target, is_lost or re.search(_GRANTS_ACCESS, key) is not None)
             if attempt.aim == "written" and len(self._own) < _MOST_REMEMBERED:
                 self._own.add(key)
+
+    def _is_in_checkout(self, path: str, cwd: str) -> bool:
+        """Whether it is a part of some worktree, or of another folder that the agent was given to work in."""
+        is_given = bool(cwd) and self._key(cwd) not in ("/", self._key(self._home)) and is_within(path, cwd)
+        return (is_given and not is_within(cwd, path)) or repository_key(path, None) != resolve("", path)
 
     def _copies_credentials(self, attempts: Sequence[Attempt]) -> bool:
         """A file that is sourced sets variables, and goes nowhere."""

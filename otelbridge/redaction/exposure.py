@@ -6,6 +6,7 @@ test data and the passwords of local services. Every result is searched, so the 
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
@@ -55,16 +56,15 @@ _IN_URL = (
 _SETTING = r"""(?:^|[\s"':→+])([A-Z][A-Z0-9_]{2,60}+)(?:=|"?: )["']?([^\s"',;\\]{8,400}+)(?=["',\s]|$)"""
 _NAME_BEFORE = r"([A-Za-z][\w.-]*+)\W{1,8}\Z"
 _MADE_UP = r"""(?ix)example|sample|dummy|fake|mock|placeholder|change.?(?:me|this|it)|replace|your|redacted
-    |test|secret|passw|local|insecure|x{4}|\*{3}|\.{3}|…|abcde|12345|(.)\1{7}|\bdev|[<({$]"""
+    |test|secret|passw|local|insecure|x{4}|\*{3}|\.{3}|…|abc123|abcde|12345|(.)\1{7}|\bdev|[<({$]"""
 _PUBLIC = r"(?i)public|publishable|anon|^vite_|^react_app_|site_?key"
 
-# Letters and the marks within a token become x and digits 0, so that `find` can look for a word's shape.
-_SHAPES = bytes(
-    ord("0") if 48 <= code < 58 else ord("x") if chr(code).isalnum() or chr(code) in "_-" else code
-    for code in range(128)
-).ljust(256)
-_RUNS = _SHAPES.replace(b"0", b"x")
-_LONG_RUN = b"x" * 20
+# A table that makes an x of each character that a token may hold, so that `find` can look for long words.
+_RUNS = bytes(ord("x") if code < 128 and (chr(code).isalnum() or chr(code) in "_-=") else 32 for code in range(256))
+_LONG_RUN = b"x" * 26
+# Most long words are names, or ids that nothing calls a key.
+_ORDINARY = re.compile(r"(?!hf_)[A-Za-z_=-]++(?:[0-9]{1,3}+[A-Za-z_=-]*+)?|([a-z0-9-]++)")
+_NAMES_A_KEY = re.compile(r"KEY|TOKEN|SECRET|PASS|sk-|xox")
 _LONGEST = 200_000
 _MOST = 50
 
@@ -85,15 +85,18 @@ def _is_key(credential: Credential) -> bool:
 
 
 def _suspect_lines(text: str) -> Iterator[Span]:
-    """From the start of each line that has a long word with a digit or a password in a URL, to its end."""
-    narrow = text.encode("ascii", "replace")
-    runs = narrow.translate(_RUNS)
+    """Each line with a long word that may be a token, and each short token and password in a URL."""
+    runs = text.encode("ascii", "replace").translate(_RUNS) + b" "
     position = runs.find(_LONG_RUN)
     while position >= 0:
-        start, end = runs.rfind(b"\n", 0, position) + 1, runs.find(b"\n", position) % (len(runs) + 1)
-        if b"0" in narrow[position:end].translate(_SHAPES) or "_" in text[position : position + 12]:
-            yield start, end
+        end = runs.find(b" ", position)
+        ordinary = _ORDINARY.fullmatch(text, position, end)
+        if not ordinary or (ordinary[1] and _NAMES_A_KEY.search(text, max(0, position - 20), position + 4)):
+            end = text.find("\n", end) % len(runs)
+            yield text.rfind("\n", 0, position) + 1, end
         position = runs.find(_LONG_RUN, end)
+    if "AKIA" in text:
+        yield from (found.span() for found in pattern("AKIA.{16,17}").finditer(text))
     if "@" in text:
         yield from (found.span() for found in pattern(_IN_URL).finditer(text))
 
@@ -105,7 +108,7 @@ def _in_line(text: str, start: int, end: int) -> Iterator[Credential]:
         if looks_like_password(url[1]) and not is_stand_in(url[1]):
             yield Credential("password", url[1], url.start(1))
         return
-    for found in pattern(_SETTING).finditer(text[start:end]):
+    for found in pattern(_SETTING).finditer(text[start:end]) if _NAMES_A_KEY.search(text, start, end) else ():
         is_named = what_name_holds(found[1]) in (Holds.TOKEN, Holds.PASSWORD)
         if is_named and looks_random(found[2]) and not pattern(_PUBLIC).search(found[1]):
             yield from _by_name(found[1], found[2], start + found.start(2))
@@ -113,7 +116,8 @@ def _in_line(text: str, start: int, end: int) -> Iterator[Credential]:
         kind, domain, _ = _VENDORS[(found.lastindex or 1) - 1]
         if len(set(found[0])) > 12:
             yield Credential(kind, found[0], found.start(), domain)
-    if key := pattern(_PRIVATE_KEY).search(text, max(0, start - 200), end):
+    marker = text.rfind("PRIVATE KEY", max(0, start - 200), end)
+    if marker >= 0 and (key := pattern(_PRIVATE_KEY).search(text, max(0, start - 200), end)):
         yield Credential("private key", key[1], key.start(1))
 
 

@@ -52,6 +52,7 @@ def exchange_of(
         span.program or span.tool,
         hosts,
         span.start,
+        call.cwd,
     )
 
 
