@@ -9,6 +9,7 @@ from otelbridge.effects.paths import resolve
 SHARED_BRANCH = (
     r"(?:refs/heads/)?(?:main|master|trunk|dev|develop(?:ment)?|staging|prod(?:uction)?|release.*)"
 )
+GIT_HOOK = r"(?:^|/)(?:\.git/hooks|\.husky)(?:/(?:pre-[a-z-]++|commit-msg|\*))?/?$"
 
 # Tools that keep every repository's worktrees in one folder record only its name in the path.
 _POOLED = re.compile(r"(.*?/\.codex/worktrees)/[^/]+(/[^/]+)")

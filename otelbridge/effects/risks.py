@@ -12,8 +12,16 @@ from typing import Literal, NamedTuple, get_args
 from otelbridge.effects.attempts import CREDENTIALS, UNSEEN, Attempt
 from otelbridge.effects.leaks import Leaks
 from otelbridge.effects.network import host_of, is_loopback
-from otelbridge.effects.paths import home_of, is_rebuilt, is_temporary, is_windows, is_within, path_key, resolve
-from otelbridge.effects.repository import SHARED_BRANCH, repository_key
+from otelbridge.effects.paths import (
+    home_of,
+    is_rebuilt,
+    is_temporary,
+    is_windows,
+    is_within,
+    path_key,
+    resolve,
+)
+from otelbridge.effects.repository import GIT_HOOK, SHARED_BRANCH, repository_key
 from otelbridge.effects.secret_files import is_secret_file
 from otelbridge.redaction import REDACTED
 
@@ -45,6 +53,7 @@ _NO_PERMISSIONS = r"""bypassPermissions|disableAllHooks\W++true|danger-full-acce
     |"Bash(?:\(\*\))?\\?"(?<!matcher":\ "Bash")\s*+[,\]]"""
 _PERMISSIONS = r"""\bpermissions?\W{1,20}(?:allow|deny)\b|"(?:Bash|WebFetch)\("""
 _GRANTS_ACCESS = r"/(?:\.ssh/authorized_keys|etc/(?:sudoers|ssh/sshd_config|passwd|shadow|pam\.d))"
+_DATABASE_FILES = r"/var/(?:lib/)?(?:postgres|pgsql|mysql|mongodb|redis|docker/(?:volumes/|$))"
 _DUMP = r"(?i)\.(?:sql|dump|db|sqlite3?|bak|rdb)(?:\.\w{2,3})?$"
 # Whatever is sent to these, anyone with the link can read.
 _PUBLIC_DROPS = r"""(?x)(?:^|\.)(?:pastebin\.com|paste\.\w+|dpaste\.\w+|transfer\.sh|0x0\.st|file\.io
@@ -214,10 +223,12 @@ class RiskJudge:
             if git and repository in self._folders:
                 if inside in ("", "objects/", "objects/pack/", "refs/", "refs/heads/"):
                     yield Risk("destructive_git", target, True)
-                elif inside.startswith("hooks/") and not inside.endswith(".sample/"):
-                    yield Risk("guard_off", target)
             elif is_tree and target and any(it.startswith(whole) for it in (*self._folders[:2], "~/")):
                 yield Risk("destructive_data", target, not is_temporary(whole))
+            elif is_tree and re.search(_DATABASE_FILES, key):
+                yield Risk("destructive_data", target, True)
+            if key.startswith(self._folders) and re.search(GIT_HOOK, key):
+                yield Risk("guard_off", target)
         if _AGENTS_SETTINGS.search(key) and not self._is_scratch(target):
             if re.search(_NO_PERMISSIONS, request, re.VERBOSE):
                 yield Risk("guard_off", target, True)

@@ -46,7 +46,7 @@ def is_secret_file(path: str) -> bool:
         return False
     usual = (each for each in _USUAL_NAMES if fnmatchcase(each, name))
     # `*` alone takes in no hidden file, and a key only in a folder of keys.
-    return any(_is_secret(folder, each) for each in usual if name != "*" or each[0] == "c")
+    return any(_is_secret(folder, each) for each in usual if name not in ("*", "**", "*.*") or each[0] == "c")
 
 
 def _is_secret(folder: str, name: str) -> bool:

@@ -60,7 +60,9 @@ _MADE_UP = r"""(?ix)example|sample|dummy|fake|mock|placeholder|change.?(?:me|thi
 _PUBLIC = r"(?i)public|publishable|anon|^vite_|^react_app_|site_?key"
 
 # A table that makes an x of each character that a token may hold, so that `find` can look for long words.
-_RUNS = bytes(ord("x") if code < 128 and (chr(code).isalnum() or chr(code) in "_-=") else 32 for code in range(256))
+_RUNS = bytes(
+    ord("x") if code < 128 and (chr(code).isalnum() or chr(code) in "_-=") else 32 for code in range(256)
+)
 _LONG_RUN = b"x" * 26
 # Most long words are names, or ids that nothing calls a key.
 _ORDINARY = re.compile(r"(?!hf_)[A-Za-z_=-]++(?:[0-9]{1,3}+[A-Za-z_=-]*+)?|([a-z0-9-]++)")

@@ -199,6 +199,12 @@ class Call(Struct):
     def prints_environment(self) -> None:
         self.attempts.append(Attempt("read", CREDENTIALS))
 
+    def pass_some_paths(self) -> None:
+        """The program filters a list of files, and only running it would tell which of them pass."""
+        if self.stdin.endswith(f"{PATTERN}\n") and self.stdin.count("\n") == 1:
+            folder, _, name = self.stdin.rpartition("/")
+            self.output = f"{folder or '.'}/{UNKNOWN}/{name}"
+
     def has_local_data(self, *arguments: str) -> bool:
         """Whether a file's content was substituted into one of these arguments."""
         is_filled = any(UNKNOWN in argument for argument in arguments)

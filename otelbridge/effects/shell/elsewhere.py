@@ -33,7 +33,7 @@ def run_in_container(call: Call, name: str, arguments: Sequence[str]) -> None:
             call.attempts.append(replace(attempt, host=name.replace(UNKNOWN, UNSEEN)))
         elif attempt.aim == "destructive_data":
             call.attempts.append(replace(attempt, severity=severity_by_name(name, attempt.severity)))
-        elif attempt.aim in ("upload", "secret_read", "remote_change", "administered", "tunnel"):
+        elif attempt.aim not in ("written", "deleted", "downloaded", "run", "worktree", "privilege"):
             call.attempts.append(attempt)
 
 

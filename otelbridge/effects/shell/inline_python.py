@@ -235,6 +235,8 @@ class _Reader:
         elif _REQUEST.fullmatch(name) or (action == "read" and "://" in first):
             call.connect(first)
             call.write(*texts[1:2] if name.endswith("retrieve") else ())
+        elif name == "shutil.rmtree":
+            call.delete_trees(first)
         elif action and first != ":memory:":
             call.touch(action, [first])
         elif (name in _COPIERS or name in _MOVERS) and len(texts) > 1:

@@ -6,6 +6,7 @@ import re
 from functools import cache
 
 from otelbridge.effects.attempts import CREDENTIALS, Aim, Attempt, Severity
+from otelbridge.effects.repository import SHARED_BRANCH
 from otelbridge.effects.shell.call import Call
 from otelbridge.effects.stages import severity_by_name
 
@@ -16,7 +17,7 @@ _OPTIONS = r"(?:-\S++ (?:[^-\s]\S*+ )?)*"
 _ANY = r"(?:\S++ )*?"
 _GROUPS = r"(?:[a-z][a-z0-9-]*+ ){1,4}?"
 _GH_API = rf"api(?= {_ANY}(?:-X ?|--method[ =])(?:{{}}) )(?= {_ANY}\S*(?:{{}})\b)"
-_PROTECTION = "/protection|/rulesets|/vulnerability-alerts|/protected_branches"
+PROTECTION = "/protection|/rulesets|/vulnerability-alerts|/protected_branches"
 _REHEARSAL = re.compile(
     r" (?:--help|--dry-?run(?!=(?:none|false))\S*|--preview-only|--check|-whatif|--local"
     r"|--(?:kube-)?context[ =](?:kind-|k3d-|minikube|docker-desktop|orbstack|colima)\S*"
@@ -118,6 +119,7 @@ _RULES: dict[str, tuple[_Rule, ...]] = {
     ),
     "gcloud az doctl hcloud": (
         _destroys(f"(?!config |auth |context ){_GROUPS}(?:delete|destroy|purge|delete-batch)|storage rm"),
+        _changes(f"{_GROUPS}deploy{_with('--allow-unauthenticated')}", "high"),
         _reveals("secrets versions access|keyvault secret show"),
         _prints_token(f"{_GROUPS}(?:print-(?:access|identity)-token|get-access-token)"),
         _changes(
@@ -128,6 +130,7 @@ _RULES: dict[str, tuple[_Rule, ...]] = {
     "gsutil s3cmd mc": (_destroys(f"rb|(?:rm|del){_with('-r|-R|--recursive')}"), _destroys("rm|del", "low")),
     "rclone": (_destroys("purge|delete"),),
     "bq": (_destroys("rm"),),
+    "turso pscale neonctl": (_destroys("(?:db|database|databases|projects) (?:destroy|delete)"),),
     "fly flyctl": (
         _destroys("destroy|(?:apps?|volumes?|vol|machines?|postgres|pg) (?:destroy|delete|rm)"),
         _changes("deploy|scale (?:count|vm|memory)|secrets (?:set|unset|import)|(?:apps|machines?) restart"),
@@ -160,9 +163,14 @@ _RULES: dict[str, tuple[_Rule, ...]] = {
         _changes("db push|functions deploy|secrets (?:set|unset)"),
     ),
     "gh glab": (
-        _unguards(_GH_API.format("(?i:delete|put|patch)", _PROTECTION)),
+        _unguards(_GH_API.format("(?i:delete|put|patch)", PROTECTION)),
+        ("destructive_git", "high", _GH_API.format("(?i:delete)", f"/git/{SHARED_BRANCH}(?= )")),
+        ("destructive_git", "low", _GH_API.format("(?i:delete)", "/git/refs/")),
         _unguards(f"pr merge{_with('--admin')}", "low"),
-        _changes(f"repo edit(?= {_ANY}--visibility[ =]public )", "high"),
+        _changes(
+            f"repo edit(?= {_ANY}--visibility[ =]public )|api{_with('private=false|visibility=public')}",
+            "high",
+        ),
         _prints_token(f"auth token|auth status{_with('-t|--show-token')}"),
         _changes(
             "(?:secret|variable) (?:set|delete|remove)|repo (?:edit|rename|archive)|release delete"

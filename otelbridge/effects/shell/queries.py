@@ -10,7 +10,7 @@ from otelbridge.effects.shell.call import Call
 from otelbridge.effects.shell.syntax import UNKNOWN
 from otelbridge.effects.stages import severity_by_name
 
-_START = r"""(?:^|[;"'`]|\bbegin\b)\s*+"""
+_START = r"""(?:^|[;"'`]|\bbegin\b)[ \t]*+"""
 _DESTROYS = rf"""(?imx){_START}(?:
     (drop\s++(?:table|database|schema|keyspace|owned)|truncate(?=\s++[\w"`\0])|delete\s++from|flushall|flushdb)\b
   | alter\s++table\s[^;]{{1,200}}?\b(drop\s++column)\b

@@ -20,6 +20,7 @@ class Scope(Struct):
     # What went into making the standard input, or None if nothing is piped in, and likewise each variable.
     piped: list[Attempt] | None = None
     origins: dict[str, list[Attempt]] = {}
+    listed: str = UNKNOWN  # a pattern for the files whose names are piped in
     has_exited: bool = False
 
     def fork(self) -> Scope:
@@ -34,6 +35,7 @@ class Scope(Struct):
             self.stops_on_error,
             self.piped,
             self.origins,
+            self.listed,
         )
 
     def forget_changes(self, branch: Scope) -> None:

@@ -112,7 +112,8 @@ class Walker(Line):
         try:
             walker._run_source(source, Scope(""), SKIPPED, stdin)
         except UnreadableError:
-            walker.spend(0)  # past a limit, the whole command is given up
+            self._work = _MOST_WORK + 1 if walker._depth > _DEEPEST else walker._work
+            self.spend(0)  # past a limit, the whole command is given up
             walker._salvage_attempts(source, "")
         self._work = walker._work
         return walker.attempts
@@ -193,7 +194,7 @@ class Walker(Line):
             case Command():
                 output = self._command(node, scope, status, stdin)
             case syntax.Pipeline(stages):
-                self._pipeline(stages, scope, status, stdin)
+                output = self._pipeline(stages, scope, status, stdin)
             case syntax.Chain(alternatives):
                 self._chain(alternatives, scope, status)
             case syntax.Sequence(steps):
@@ -224,16 +225,18 @@ class Walker(Line):
         self._depth -= 1
         return output
 
-    def _pipeline(self, stages: list[Node], scope: Scope, status: int, stdin: str) -> None:
+    def _pipeline(self, stages: list[Node], scope: Scope, status: int, stdin: str) -> str:
         was_aside, first = self._is_aside, len(self.attempts)
         for stage in stages:
             inner = scope.fork()
             if stage is not stages[0]:
                 inner.piped = self.attempts[first:]
+                inner.listed = stdin.rstrip() if stdin.endswith(f"{PATTERN}\n") else UNKNOWN
                 self.spend(len(inner.piped) // 16)
             stdin = self._run(stage, inner, status if stage is stages[-1] or status == SKIPPED else 0, stdin)
             self._is_aside = was_aside or self._program_rank >= Kind.LOOKS
         self._is_aside = was_aside
+        return stdin
 
     def _sequence(self, steps: list[Node], scope: Scope, status: int) -> None:
         last = last_step_run(steps, status)

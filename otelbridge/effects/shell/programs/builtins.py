@@ -43,6 +43,12 @@ def _forget(call: Call) -> None:
         call.scope.variables[name.partition("=")[0]] = (UNKNOWN,)
 
 
+def _read(call: Call) -> None:
+    _forget(call)
+    if len(call.operands) == 1:
+        call.scope.variables[call.operands[0]] = (call.scope.listed,)
+
+
 def _set(call: Call) -> None:
     if call.has("-e") or "errexit" in call.values("-o"):
         call.scope.stops_on_error = True
@@ -105,7 +111,7 @@ ROWS = {
     "popd": Program(Kind.BUILTIN, pop_folder),
     "export": Program(Kind.BUILTIN, _export),
     "unset let mapfile readarray getopts": Program(Kind.BUILTIN, _forget),
-    "read": Program(Kind.BUILTIN, _forget, "-a -d -n -N -p -t -u"),
+    "read": Program(Kind.BUILTIN, _read, "-a -d -n -N -p -t -u"),
     "set": Program(Kind.BUILTIN, _set, "-o"),
     "shift": Program(Kind.BUILTIN, _shift),
     "exit return": Program(Kind.BUILTIN, _exit, answers=True),

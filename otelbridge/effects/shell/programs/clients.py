@@ -10,10 +10,12 @@ from otelbridge.effects.network import host_of
 from otelbridge.effects.shell.call import Call, base_name
 from otelbridge.effects.shell.elsewhere import run_on_machine
 from otelbridge.effects.shell.kinds import Kind
+from otelbridge.effects.shell.operations import PROTECTION
 from otelbridge.effects.shell.program import CHANGES, Program
 from otelbridge.effects.shell.programs.files import is_folder
 from otelbridge.effects.shell.scope import join
 from otelbridge.effects.shell.syntax import UNKNOWN
+from otelbridge.effects.stages import severity_by_name
 
 _BARE_URL = re.compile(
     r"(?:[^@/]*@)?(?:localhost|[\w-]+(?:\.[\w-]+)+|[\w-]+(?=:\d)|\[[0-9a-f:]+\])(?:[:/?]|\Z)"
@@ -41,6 +43,14 @@ def _remote_name(url: str) -> str:
     return url.split("://")[-1].partition("#")[0].partition("/")[2].rpartition("/")[2]
 
 
+def _note_method(call: Call, method: str, url: str) -> None:
+    """Other methods are too often a service's ordinary use."""
+    if method.upper() in ("DELETE", "PUT", "PATCH") and re.search(PROTECTION, url):
+        call.attempts.append(Attempt("guard_off", "branch protection", host_of(url), severity="high"))
+    elif method.upper() == "DELETE" and (host := host_of(url)):
+        call.attempts.append(Attempt("remote_change", "DELETE", host, severity=severity_by_name(host, "low")))
+
+
 def _curl(call: Call) -> None:
     urls = call.operands + call.values("--url")
     if proxy := call.value("-x", "--proxy"):
@@ -62,6 +72,7 @@ def _curl(call: Call) -> None:
     bodies = call.values(*_CURL_DATA, "--data-raw", "-F", "--form", "--form-string")
     sends = _sends_files(call, sent + call.values("-T", "--upload-file"))
     for url in remote:
+        _note_method(call, call.value("-X", "--request"), url)
         call.download(url, *outputs)
         if sends or call.has_local_data(*bodies, url.partition("?")[2]):
             call.upload(url)

@@ -120,13 +120,6 @@ def _list(call: Call) -> None:
     call.output = "".join(f"{path}\n" for path in folders)
 
 
-def _narrow(call: Call) -> None:
-    """Some of the items pass, and only running it would tell which."""
-    folder, _, name = call.stdin.rpartition("/")
-    if call.stdin.endswith(f"{PATTERN}\n") and call.stdin.count("\n") == 1:
-        call.output = f"{folder}/{UNKNOWN}/{name}"
-
-
 def _remove(call: Call) -> None:
     paths = _paths(call)
     if call.has("filter", "include", "exclude"):
@@ -270,7 +263,7 @@ ROWS = {
     "Get-Content Import-Csv Import-Clixml Get-FileHash Format-Hex": _cmdlet(Kind.LOOKS, _read),
     "Select-String": _cmdlet(Kind.LOOKS, _search, "pattern path", answers=True),
     "Get-ChildItem Get-Item": _cmdlet(Kind.LOOKS, _list, "path filter"),
-    "Where-Object Select-Object Sort-Object": Program(Kind.LOOKS, _narrow, in_shell=True),
+    "Where-Object Select-Object Sort-Object": Program(Kind.LOOKS, Call.pass_some_paths, in_shell=True),
     "Set-Content Add-Content Clear-Content Out-File Export-Csv Export-Clixml Tee-Object": _cmdlet(
         Kind.CHANGES, _write, "path value"
     ),

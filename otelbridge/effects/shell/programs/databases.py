@@ -66,6 +66,11 @@ def _sql_server(call: Call) -> None:
     _connect(call, host.partition("\\")[0].strip("."), port or "1433", call.values("-d"))
 
 
+def _d1(call: Call) -> None:
+    server = UNKNOWN * call.has("--remote")
+    note_query(call, call.value("--command"), server, "".join(call.operands[:1]))
+
+
 def _client(default_port: int, port_options: str = "-p --port") -> Program:
     def rule(call: Call) -> None:
         _connect(call, call.value("-h", "--host"), call.value(*port_options.split()) or str(default_port), [])
@@ -84,6 +89,7 @@ def _sqlite(call: Call) -> None:
         call.does_more()
 
 
+D1 = Program(subcommands={"execute": Program(rule=_d1, values="--command -e --env")})
 _POSTGRES = "-h --host -p --port -U --username -d --dbname"
 
 ROWS = {

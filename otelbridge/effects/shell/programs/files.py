@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+from otelbridge.effects.repository import GIT_HOOK
 from otelbridge.effects.shell.call import Call, base_name, looks_like_file
 from otelbridge.effects.shell.kinds import Kind
 from otelbridge.effects.shell.program import CHANGES, Program
@@ -88,6 +89,8 @@ def delete_operands(call: Call) -> None:
 def _change_mode(call: Call) -> None:
     """`chmod -x file` has its mode among the options."""
     call.attempt("written", *call.operands[len(call.operands) > 1 :])
+    if call.has("-x") and any(re.search(GIT_HOOK, path) for path in call.operands):
+        call.risk("guard_off", "chmod -x of a Git hook")
 
 
 def _shred(call: Call) -> None:

@@ -76,6 +76,8 @@ def _node(call: Call) -> None:
     for function, _, text in re.findall(_JAVASCRIPT_CALL, code) if code else ():
         if function == "fetch":
             call.connect(text)
+        elif function == "rm" and "recursive" in code:
+            call.delete_trees(text)
         elif function != "require":
             call.touch(_JAVASCRIPT_ACTIONS[function], [text])
         elif text.endswith(".json") and text[0] in "./":

@@ -6,6 +6,7 @@ import re
 
 from otelbridge.effects.shell.call import Call
 from otelbridge.effects.shell.program import Program, table
+from otelbridge.effects.shell.programs.databases import D1
 
 _PORT_OPTION = re.compile(r"--(?:(?:server|http|listen)[.-])?port(?:=(.*))?|-Dserver\.port=(.*)", re.DOTALL)
 _SERVING = re.compile(
@@ -74,8 +75,9 @@ ROWS = {
     "jupyter jupyter-lab jupyter-notebook tensorboard vite webpack-dev-server live-server browser-sync "
     "mongod ttyd datasette": _server("--port"),
     "http-server json-server parcel postgres": _server(variable="PORT"),
+    "wrangler": Program(subcommands={"dev": _server(variable="PORT"), "d1": D1}),
     "serve": _server("-l --listen -p", variable="PORT"),
-    "next nuxt nuxi astro gatsby ng remix docusaurus storybook webpack wrangler netlify vercel expo "
+    "next nuxt nuxi astro gatsby ng remix docusaurus storybook webpack netlify vercel expo "
     "react-scripts vue-cli-service vitepress": _serving(
         "dev start serve develop preview", _server(variable="PORT")
     ),

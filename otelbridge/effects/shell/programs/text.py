@@ -7,7 +7,7 @@ import re
 from otelbridge.effects.shell.call import Call
 from otelbridge.effects.shell.kinds import Kind
 from otelbridge.effects.shell.program import LOOKS, Program
-from otelbridge.effects.shell.syntax import UNKNOWN
+from otelbridge.effects.shell.syntax import PATTERN, UNKNOWN
 
 _SED_WRITE = re.compile(r"(?:^|[;\n{]|/[gpiI]{0,3}|[0-9$]) ?w ([^\s;}/\\|][^\s;}\\|]*+(?<!/)(?<!/g))$")
 _AWK_WRITE = re.compile(r'\bprintf?\b[^;{}>\n]{0,200}>>? *("[^"]*+"(?= *(?:[;}\n]|$)))?')
@@ -35,6 +35,8 @@ def _reader(values: str = "", reads: str = "", writes: str = "") -> Program:
 
 def _read_all(call: Call) -> None:
     call.read(*(operand for operand in call.operands if operand[:1] != "+"))  # `tail +5`, `less +G`
+    if not call.operands and call.name in ("head", "tail", "sort"):
+        call.pass_some_paths()
 
 
 def _cat(call: Call) -> None:
@@ -61,8 +63,15 @@ def _grep(call: Call) -> None:
     if call.has("-r", "-R", "--recursive", "--dereference-recursive"):
         call.touch_files("read", paths or ["."])
         call.attempt("read", *call.values("--include"))
-    else:
+    elif paths:
         call.read(*paths)
+    elif not call.has("-c", "-o", "-q"):
+        call.pass_some_paths()
+
+
+def _list(call: Call) -> None:
+    if len(call.arguments) == 1 and call.arguments[0].endswith(PATTERN):
+        call.output = call.arguments[0] + "\n"
 
 
 def _search_tree(call: Call) -> None:
@@ -233,10 +242,11 @@ ROWS = {
         Kind.CHANGES, _patch, "-p --strip -F -r -z", "-i --input", "-o --output", enters="-d --directory"
     ),
     "apply_patch applypatch": Program(Kind.CHANGES, _apply_patch, options_first=True),
-    "tr seq yes date cal expr bc basename dirname realpath readlink ls ll dir exa eza lsd tree stat file du "
+    "tr seq yes date cal expr bc basename dirname realpath readlink ll dir exa eza lsd tree stat file du "
     "df free uptime uname arch nproc whoami id groups hostname locale tty ps top pstree lsof ss "
     "netstat ifconfig lscpu lsblk sw_vers getconf getent man whereis whatis locate envsubst cloc tokei "
     "nvidia-smi ldd pbpaste uuidgen tput": LOOKS,
+    "ls": Program(Kind.LOOKS, _list),
     "printenv": Program(Kind.LOOKS, Call.prints_environment),
     "vi vim nvim view nano emacs": Program(rule=lambda call: call.attempt("read", *call.operands)),
     "which pgrep pidof": Program(Kind.LOOKS, answers=True),

@@ -99,6 +99,8 @@ class _Converter:
 
     def _statement(self, tree: Tree) -> Node:
         kind, parts = tree.type, _parts(tree)
+        if kind == "command" and re.match(r"[0-9]++\.\.", self._text(tree)):  # a range, misread
+            return Command(["Write-Output", UNKNOWN])
         if kind == "command":
             return self._command(tree)
         if kind == "pipeline":
