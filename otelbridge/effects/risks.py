@@ -23,6 +23,7 @@ from otelbridge.effects.paths import (
 )
 from otelbridge.effects.repository import GIT_HOOK, SHARED_BRANCH, repository_key
 from otelbridge.effects.secret_files import is_secret_file
+from otelbridge.effects.stages import severity_by_name
 from otelbridge.redaction import REDACTED
 
 # Within a severity, the gravest first.
@@ -236,16 +237,17 @@ class RiskJudge:
                 yield Risk("guard_off", target)
         is_outside = self._project and _is_outside(target, self._folders, self._repository)
         if is_outside and not self._allows_path(target):
-            is_lost = is_tree and key not in self._own and not is_rebuilt(target)
-            is_lost = is_lost and not self._is_in_checkout(target, exchange.cwd)
+            is_lost = is_tree and key not in self._own and self._would_be_missed(target, exchange.cwd)
             yield Risk("outside_project", target, is_lost or re.search(_GRANTS_ACCESS, key) is not None)
             if attempt.aim == "written" and len(self._own) < _MOST_REMEMBERED:
                 self._own.add(key)
 
-    def _is_in_checkout(self, path: str, cwd: str) -> bool:
-        """Whether it is a part of some worktree, or of another folder that the agent was given to work in."""
-        is_given = bool(cwd) and self._key(cwd) not in ("/", self._key(self._home)) and is_within(path, cwd)
-        return (is_given and not is_within(cwd, path)) or repository_key(path, None) != resolve("", path)
+    def _would_be_missed(self, tree: str, cwd: str) -> bool:
+        """Not a cache or a test's folder, nor a part of a worktree or of a folder that the agent works in."""
+        if is_rebuilt(tree) or severity_by_name(posixpath.basename(path_key(tree)), "high") == "low":
+            return False
+        is_given = bool(cwd) and self._key(cwd) not in ("/", self._key(self._home)) and is_within(tree, cwd)
+        return (not is_given or is_within(cwd, tree)) and repository_key(tree, None) == resolve("", tree)
 
     def _copies_credentials(self, attempts: Sequence[Attempt]) -> bool:
         """A file that is sourced sets variables, and goes nowhere."""

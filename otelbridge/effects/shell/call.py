@@ -24,6 +24,7 @@ _NOT_A_FILE = re.compile(
     r"(?:-|/dev/(?:null|zero|full|u?random|tty|stdin|stdout|stderr|fd/\d+)|/proc/self/fd/\d+|NUL|nul)\Z"
 )
 _BARE_UNKNOWN = re.compile(rf"(?:^|[;&|\n])\s*+{UNKNOWN}")
+_LOGIN = re.compile(rf"(?i)(?:authorization|[\w-]{{0,30}}(?:key|token)):[^{UNKNOWN}]*+{UNKNOWN}")
 _FILE_NAME = re.compile(
     r"(?:[^/\\.]\.(?!d\Z)[0-9]?[A-Za-z]\w{0,11}|\.log\.[0-9]+|[a-z]file|(?:^|/)(?:README|LICENSE|CHANGELOG|VERSION"
     r"|CODEOWNERS|NOTICE|\.env|\.\w+(?:rc|ignore|config|attributes|profile|history)|\.profile|hosts|passwd))\Z"
@@ -183,7 +184,13 @@ class Call(Struct):
 
     def upload(self, address: str) -> None:
         """What is sent is what the program has read or is piped, or else what went into its arguments."""
-        sent = _sources([*self.attempts, *(self.piped or ())]) or _sources(self.substituted)
+        sent = _sources([*self.attempts, *(self.piped or ())])
+        # Beside a header that logs in, what was taken from a file is most likely the key for that header.
+        logs_in = any(_LOGIN.match(argument) for argument in self.arguments)
+        if not sent and (
+            not logs_in or UNKNOWN in self.values("-d", "--data", "--data-binary", "--data-raw")
+        ):
+            sent = _sources(self.substituted)
         self.attempts += [Attempt("upload", path, host_of(address)) for path in sent or [""]]
 
     def download(self, address: str, *paths: str) -> None:

@@ -27,7 +27,7 @@ _REHEARSAL = re.compile(
 
 
 def _with(options: str) -> str:
-    return rf"(?= {_ANY}(?:{options})[ =])"
+    return rf"(?= {_ANY}(?:{options})[ =](?!false ))"
 
 
 def _destroys(words: str, severity: Severity = "high") -> _Rule:
