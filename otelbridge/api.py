@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import get_args
 
-from otelbridge.errors import OtelbridgeError, SettingError
+from otelbridge.config_file import check_choice
+from otelbridge.errors import OtelbridgeError
 from otelbridge.events import Event
 from otelbridge.formats import format_named
 from otelbridge.inputs import sessions as sources
@@ -15,7 +15,7 @@ from otelbridge.inputs.reading import SessionReader, Skips
 from otelbridge.report.ledger import ledger_of
 from otelbridge.report.model import Ledger
 from otelbridge.report.steps import Trace, step_of
-from otelbridge.spans.options import Content, Options
+from otelbridge.spans.options import Content, Options, SpanNames
 from otelbridge.spans.span import Span
 
 
@@ -84,11 +84,14 @@ class Session:
         """Each agent's events in order. They hold the transcript's text whole, secrets included."""
         return (event for events in self._reader().events() for event in events)
 
-    def spans(self, *, content: Content = "commands") -> Iterator[Span]:
+    def spans(
+        self, *, content: Content = "commands", span_names: SpanNames = "descriptive"
+    ) -> Iterator[Span]:
         """The spans that `replay` exports, redacted, as they settle. The root is last."""
-        if content not in get_args(Content):
-            raise SettingError(f"content: expected one of {', '.join(get_args(Content))}, not {content!r}")
-        return (span for _, spans in self._reader().spans(Options(content)) for span in spans)
+        check_choice(content, Content, "content")
+        check_choice(span_names, SpanNames, "span_names")
+        options = Options(content, span_names=span_names)
+        return (span for _, spans in self._reader().spans(options) for span in spans)
 
     def ledger(self, *, content: Content = "commands") -> Ledger:
         """What the session touched, redacted, as in `report --json`."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -30,15 +31,23 @@ from otelbridge.export.settings import FILE, Configured, Destination, resolve_de
 from otelbridge.export.signals import SIGNALS, Signal, Temporality
 from otelbridge.inputs.checkouts import follow_links
 from otelbridge.redaction import Redactor
-from otelbridge.spans.options import Content, Options, TracePer
+from otelbridge.spans.dialects import DOMAINS, Backend, Dialect
+from otelbridge.spans.options import Content, Options, SpanNames, TracePer
 from otelbridge.spans.text import HomeRelative, WithoutPaths
 from otelbridge.storage.paths import default_config_file, machine_config_file
 
 if TYPE_CHECKING:
     from otelbridge.export.exporter import Exporter, Retry
 
-_DEFAULTS = {"content": "commands", "trace_per": "session", "metrics_temporality": "delta"}
+_DEFAULTS = {
+    "content": "commands",
+    "trace_per": "session",
+    "span_names": "descriptive",
+    "backend": "generic",
+    "metrics_temporality": "delta",
+}
 _VARIABLES = {"metrics_temporality": "OTEL_EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE"}
+_LIMIT_VARIABLES = ("OTEL_SPAN_ATTRIBUTE_VALUE_LENGTH_LIMIT", "OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT")
 MACHINE_VARIABLE = "OTELBRIDGE_SYSTEM_CONFIG"
 
 
@@ -59,6 +68,8 @@ class Settings:
     metrics_endpoint: str | None = None
     logs_endpoint: str | None = None
     may_be_new: bool = False  # the file is about to be written
+    span_names: SpanNames | None = None
+    backend: Backend | None = None
 
     @property
     def path(self) -> Path:
@@ -151,7 +162,22 @@ class Settings:
         prices = read_prices(self.prices_path)
         allowed = Allowed(file.allow_paths, file.allow_hosts)
         content, trace_per = self.choice("content")[0], self.choice("trace_per")[0]
-        return Options(content, trace_per, "", prices, redactor, allowed, file.project_in_name)
+        names, dialect = self.choice("span_names")[0], self.dialect
+        return Options(
+            content, trace_per, "", prices, redactor, allowed, file.project_in_name, names, dialect
+        )
+
+    @property
+    def dialect(self) -> Dialect:
+        return Dialect(self.choice("backend")[0], "", self._value_limit()).for_resource(self.resource)
+
+    def _value_limit(self) -> int | None:
+        for variable in _LIMIT_VARIABLES:
+            if text := self.environ.get(variable, "").strip():
+                if not text.isdecimal() or len(text) > 18:
+                    raise SettingError(f"{variable}: expected a number of characters, not {text!r}")
+                return int(text)
+        return None
 
     @property
     def prices_path(self) -> Path | None:
@@ -194,19 +220,31 @@ class Settings:
         kept = {name: value for name, value in self.environ.items() if not name.startswith(ignored)}
         return replace(self, environ=kept)
 
-    def choice(self, name: Literal["content", "trace_per", "metrics_temporality"]) -> tuple[Any, str]:
+    def choice(
+        self, name: Literal["content", "trace_per", "span_names", "backend", "metrics_temporality"]
+    ) -> tuple[Any, str]:
         """A setting's value, and where it came from."""
         variable = _VARIABLES.get(name, f"OTELBRIDGE_{name.upper()}")
         layers = (
             (getattr(self, name, None), f"--{name.replace('_', '-')}"),
             (self.environ.get(variable, "").strip().lower(), variable),
-            (getattr(self.file, name), FILE),
+            (getattr(self.file, name) if name != "backend" or self.file_applies() else None, FILE),
         )
-        value, source = next((layer for layer in layers if layer[0]), (_DEFAULTS[name], "default"))
+        value, source = next((layer for layer in layers if layer[0]), (None, "default"))
+        value = value or self._default(name)
         if name == "metrics_temporality" and value == "lowmemory":
             value = "delta"  # as the specification has it, for sums and histograms
         check_choice(value, CHOICES[name], source)
         return value, source
+
+    def _default(self, name: str) -> str:
+        if name == "trace_per" and self.choice("backend")[0] == "langsmith":
+            return "turn"  # it drops spans whose parent is long in coming
+        if name == "backend" and not self.output:
+            with suppress(SettingError):  # sending will say what is wrong
+                host = f".{self.destination.host}"
+                return next((it for domain, it in DOMAINS.items() if host.endswith(f".{domain}")), "generic")
+        return _DEFAULTS[name]
 
     @cached_property
     def temporality(self) -> Temporality:

@@ -14,7 +14,8 @@ from msgspec import Meta, Struct
 
 from otelbridge.errors import SettingError
 from otelbridge.export.signals import Signal, Temporality
-from otelbridge.spans.options import Content, TracePer
+from otelbridge.spans.dialects import Backend
+from otelbridge.spans.options import Content, SpanNames, TracePer
 from otelbridge.spans.prices import Prices, Rates
 
 _Seconds = Annotated[float, Meta(ge=0, le=1e9)]
@@ -25,12 +26,22 @@ CHOICES = {
     "version": Literal[1],
     "content": Content,
     "trace_per": TracePer,
+    "span_names": SpanNames,
+    "backend": Backend,
     "metrics_temporality": Temporality,
 }
 FILE_KEYS = ("certificate", "client_certificate", "client_key", "prices")
 # The keys that belong to an endpoint, and never follow a signal to another.
 _OF_ENDPOINT = {
-    "endpoint": ("protocol", "headers", "headers_command", "insecure", *FILE_KEYS[:3], "trace_url"),
+    "endpoint": (
+        "protocol",
+        "headers",
+        "headers_command",
+        "insecure",
+        *FILE_KEYS[:3],
+        "trace_url",
+        "backend",
+    ),
     "metrics_endpoint": ("metrics_protocol", "metrics_headers"),
     "logs_endpoint": ("logs_protocol", "logs_headers"),
 }
@@ -66,6 +77,8 @@ class ConfigFile(Struct, forbid_unknown_fields=True):
 
     content: Content | None = None
     trace_per: TracePer | None = None
+    span_names: SpanNames | None = None
+    backend: Backend | None = None
     prices: str = ""
     include: list[_Folder] = []
     exclude: list[_Folder] = []

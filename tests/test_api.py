@@ -65,7 +65,7 @@ def test_errors_say_what_is_wrong(tmp_path):
     problems = []
     (session,) = otelbridge.find_sessions(SAMPLE, missing, on_problem=problems.append)
     assert len(problems) == 1
-    with pytest.raises(otelbridge.OtelbridgeError, match="none, commands, full"):
+    with pytest.raises(otelbridge.OtelbridgeError, match="none, commands, conversation, full"):
         session.spans(content="all")
     with pytest.raises(otelbridge.OtelbridgeError, match="claude-code"):
         otelbridge.find_sessions(SAMPLE, format="clod")

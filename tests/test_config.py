@@ -66,7 +66,7 @@ def test_the_files_credentials_go_to_the_files_endpoint_only(tmp_path):
         ('exclude = ["work"]', r"exclude\[0\]: expected a full path"),
         ('exclude = "/a"', "exclude: Expected `array`"),
         ('[resource]\nexclude = ["/a"]', r"exclude stands under \[resource\]"),
-        ('content = "all"', "content: expected one of none, commands, full"),
+        ('content = "all"', "content: expected one of none, commands, conversation, full"),
         ('\nendpoint = "a', "end of document|line 2"),
         ('redact = ["("]', "not a regular expression"),
         ('protocol = "udp"', "protocol: expected one of"),

@@ -115,7 +115,7 @@ def _settings(settings: Settings, state_dir: Path) -> Iterator[Finding]:
             yield shown(name, path)
     if destination.proxy:
         yield Finding("proxy", f"{destination.proxy.host}:{destination.proxy.port} (the proxy variables)")
-    for choice in ("content", "trace_per"):
+    for choice in ("content", "trace_per", "span_names", "backend"):
         value, source = settings.choice(choice)
         yield Finding(choice, f"{value} ({source_of(choice, source)})")
     own = {

@@ -24,7 +24,7 @@ ALIASES = {"claude": "claude-code", "gemini-cli": "gemini"}  # of agents
 SECONDS_IN = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 _SETTINGS = (
     *("config", "endpoint", "protocol", "headers", "output", "content", "trace_per", "prices"),
-    *("signals", "metrics_endpoint", "logs_endpoint"),
+    *("signals", "metrics_endpoint", "logs_endpoint", "span_names", "backend"),
 )
 
 
@@ -92,9 +92,9 @@ output_flag = click.option(
 )
 content_flag = click.option(
     "--content",
-    type=click.Choice(["none", "commands", "full"]),
-    help="How much text to show: none; shell commands and their error lines (the default); or prompts, "
-    "replies and tool output too. Secrets are always redacted.",
+    type=click.Choice(["none", "commands", "conversation", "full"]),
+    help="How much text to show: none; shell commands and their error lines (the default); titles, prompts "
+    "and replies too; or also reasoning, tool arguments and results. Secrets are always redacted.",
 )
 prices_flag = click.option(
     "--prices",
@@ -102,10 +102,36 @@ prices_flag = click.option(
     metavar="FILE",
     help="Your own model prices, as TOML or JSON.",
 )
-trace_per_flag = click.option(
-    "--trace-per",
-    type=click.Choice(["session", "turn"]),
-    help="One trace for each session (the default), or for each turn.",
+trace_per_flag = stacked(
+    click.option(
+        "--trace-per",
+        type=click.Choice(["session", "turn"]),
+        help="One trace for each session (the default), or for each turn.",
+    ),
+    click.option(
+        "--span-names",
+        type=click.Choice(["descriptive", "plain"]),
+        help="Names that tell spans apart (the default), or few enough to group by.",
+    ),
+    click.option(
+        "--backend",
+        type=click.Choice(
+            [
+                "generic",
+                "datadog",
+                "honeycomb",
+                "langfuse",
+                "langsmith",
+                "mlflow",
+                "phoenix",
+                "signoz",
+                "tempo",
+            ]
+        ),
+        metavar="NAME",
+        help="Add what this backend needs: datadog, honeycomb, langfuse, langsmith, mlflow, phoenix, signoz "
+        "or tempo. Default: by the endpoint's domain, else generic.",
+    ),
 )
 lenient_flag = click.option(
     "--lenient", is_flag=True, help="Skip unknown events even where a format forbids it (dsh)."

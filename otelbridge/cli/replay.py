@@ -27,7 +27,7 @@ from otelbridge.cli.inputs import Inputs, input_flags
 from otelbridge.cli.switches import is_switched_off
 from otelbridge.cli.terminal import complain, progress_bar, say
 from otelbridge.errors import OtelbridgeError
-from otelbridge.words import counted
+from otelbridge.words import counted, printable
 
 if TYPE_CHECKING:
     from otelbridge.config import Settings
@@ -96,7 +96,7 @@ def replay(
         if settings.output or any(it.given for it in destinations) or is_listening(destinations[0]):
             _export(inputs, sessions, replayer, settings, state_dir)
         else:
-            _draw(inputs, sessions, options)
+            _draw(inputs, sessions, replace(options, span_names="plain"))  # its rows give the details
             say(f"Nothing listens at {destinations[0]}, so nothing was sent.")
             again = inputs.as_arguments()
             say(f"To send it, start Jaeger and run this again, or: otelbridge replay {again} --endpoint URL")
@@ -201,14 +201,24 @@ def _conclude(
 
 
 def _hints(outcomes: list[Outcome], replayer: Replayer, *, sent: bool) -> Iterable[str]:
+    from otelbridge.spans.dialects import DAYS_TAKEN
+
     def subject(count: int) -> str:
         return "The session" if len(outcomes) == 1 else f"{count:,} of the sessions"
 
     roots = [outcome.root for outcome in outcomes if outcome.root]
     if len(roots) == 1 and roots[0].totals:
-        yield f"{roots[0].name}: {_totals(roots[0].totals)}"
-    if active := sum(root.session.phase == "active" for root in roots if root.session):
+        yield f"{printable(roots[0].name)}: {_totals(roots[0].totals)}"
+    if active := sum(it.phase == "active" and not it.is_stale for root in roots if (it := root.session)):
         yield f"{subject(active)} may still be open. To replay again after more has happened, add --new-ids."
+    backend = replayer.options.dialect.backend
+    if sent and not replayer.end_at and (days := DAYS_TAKEN.get(backend)):
+        oldest = time.time_ns() - days * 86_400 * 10**9
+        if old := sum(root.start < oldest for root in roots):
+            yield (
+                f"warning: {subject(old)} began over {counted(days, 'day')} ago, and {backend} drops "
+                "older spans, even after accepting them. Add --shift-to-now."
+            )
     if sent and len(roots) > _DRAWN_WHOLE and not replayer.options.salt:
         yield "A later `watch` would send these spans again. `otelbridge watch --since 30d` does both, once."
     large = sum(o.spans > _LARGE_TRACE_SPANS or o.encoded_bytes > _LARGE_TRACE_BYTES for o in outcomes)

@@ -109,4 +109,7 @@ def _work(span: Span) -> Iterator[tuple[str, Labels, float]]:
     elif span.session and not span.session.part:
         yield "otelbridge.sessions", (), 1
     for name in dict.fromkeys(risk.name for risk in span.risks):
-        yield "otelbridge.risks", ((names.RISK, name),), 1
+        risks = [risk for risk in span.risks if risk.name == name]
+        shown = (("otelbridge.risk.secret_shown", "true"),) if any(risk.secret for risk in risks) else ()
+        # The last label goes into a point's id.
+        yield "otelbridge.risks", ((names.SEVERITY, names.severity(risks)), *shown, (names.RISK, name)), 1

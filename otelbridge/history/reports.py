@@ -38,7 +38,7 @@ def with_stored_reports(
 ) -> Iterator[Iterator[int | Outcome]]:
     """As `spread` would give. Only sessions that the index has, unchanged, are kept or found there."""
     state_dir = Path(default_state_dir())
-    is_plain = reporter == Reporter(reporter.options) and reporter.options.content != "full"
+    is_plain = reporter == Reporter(reporter.options) and reporter.options.content in ("none", "commands")
     if not is_plain or len(sessions) < 2 or not (state_dir / FILE_NAME).exists():
         with spread(reporter, sessions, jobs) as results:
             yield results

@@ -84,11 +84,7 @@ class _Gathering:
                 self._agents[span.span_id] = span.agent_id
             elif span.kind == "session":
                 self._root = span
-            effects = [Effect(it.time, it.kind, it.target, it.evidence, False) for it in span.vcs_changes]
-            effects += [
-                Effect(it.time, it.action, it.target, it.evidence, it.is_pattern) for it in span.effects
-            ]
-            if effects or span.command:
+            if (effects := _effects(span)) or span.command:
                 call = Call(span.span_id, "", span.tool, span.command, effects)
                 self._calls.append((span.span_id if span.kind == "agent" else span.parent_id, call))
 
@@ -112,7 +108,7 @@ class _Gathering:
         opening = " ".join(prompt.split())
         title = " ".join(title.split())
         summary.is_titled_by_prompt = opening.startswith(title.rstrip(".…")[:TITLE_LENGTH])
-        summary.title = title_of(title, prompt)
+        summary.title = title_of(title, prompt, self._prompts.values(), facts.branch)
         summary.agent, summary.branch = root.agent_name, facts.branch
         summary.start, summary.end, summary.trace_id = root.start, root.end, root.trace_id
         summary.turns, summary.tool_calls = totals.turns, totals.tool_calls
@@ -139,3 +135,10 @@ def _charge(span: Span) -> Charge:
     return Charge(
         span.end, "", span.model, "", is_response, *tokens, cost, span.usage_incomplete - span.completes
     )
+
+
+def _effects(span: Span) -> list[Effect]:
+    effects = [Effect(it.time, it.kind, it.target, it.evidence, False) for it in span.vcs_changes]
+    return effects + [
+        Effect(it.time, it.action, it.target, it.evidence, it.is_pattern) for it in span.effects
+    ]

@@ -85,7 +85,10 @@ class Reporter:
             end=moment(root.end),
             summary=summarize(trace, self.options.prices, facts.folder),
             ledger=ledger_of(trace) if self.with_ledger else None,
-            title=title_of(facts.title, first_prompt) or None,
+            title=title_of(
+                facts.title, first_prompt, (it.prompt or "" for it in trace.of("turn")), facts.branch
+            )
+            or None,
         )
 
 

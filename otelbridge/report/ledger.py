@@ -9,8 +9,7 @@ from msgspec.structs import astuple
 
 from otelbridge.report.model import Action, Count, Entry, Ledger, Reread, Touched
 from otelbridge.report.steps import Step, Trace
-from otelbridge.spans.facts import SideEffect
-from otelbridge.spans.text import HIDDEN_PATH
+from otelbridge.spans.facts import HIDDEN_PATH, SideEffect
 
 # In the order of the ledger's fields.
 ACTIONS: tuple[Action, ...] = ("read", "written", "deleted", "port", "connection", "process", "tool")

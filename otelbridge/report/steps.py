@@ -62,6 +62,7 @@ class Step(Struct, gc=False):
     index: int | None = None
     prompt: str | None = None
     gaps: tuple[int, int, int] = (0, 0, 0)  # of a root: incomplete calls, unpriced ones and missing output
+    missing_agents: int = 0
 
     tool: str = ""
     touch: str = ""
@@ -166,6 +167,7 @@ def step_of(span: Span, *, whole_command: bool) -> Step:
         step.index, step.prompt = span.index, shortened(span.prompt, _SHORT_COMMAND) or None
     elif kind == "session" and (totals := span.totals):
         step.gaps = max(totals.incomplete_calls, 0), totals.unpriced_calls, max(totals.missing_output, 0)
+        step.missing_agents = totals.missing_agents
     if span.error is not None:
         step.error_type, step.error_line = span.error_type or "error", span.error or None
         step.error_evidence, step.fingerprint = span.error_evidence or "recorded", span.fingerprint or None

@@ -16,6 +16,7 @@ from otelbridge.sdk.runtime import new_id, process
 from otelbridge.sdk.scopes import Call
 from otelbridge.sdk.step import text_of
 from otelbridge.spans.attributes import KIND, OPERATION
+from otelbridge.spans.facts import ToolResult
 from otelbridge.spans.span import Span
 from otelbridge.spans.totals import Totals
 from otelbridge.words import encodable
@@ -151,12 +152,13 @@ class ModelCall(Call):
                 known = self.speaker_attribute(scope.speaker)
                 run.log.write(*self.annotations(scope.agent_id, response.id, known), response)
         speaker = scope.speaker
-        pricing.loader.when_loaded(lambda: self._describe(speaker, is_traced))
+        inputs = scope.responded(response.text) if run.describe.shows_conversation else ()
+        pricing.loader.when_loaded(lambda: self._describe(speaker, is_traced, inputs))
 
-    def _describe(self, speaker: str, is_traced: bool) -> None:
+    def _describe(self, speaker: str, is_traced: bool, inputs: tuple[str | ToolResult, ...]) -> None:
         span, response = self.blank(), self.response
         self.run.describe.model(span, response, speaker)
-        span.usage_elsewhere = is_traced
+        span.usage_elsewhere, span.inputs = is_traced, inputs
         if self._is_counted:
             span.cost = span.usage = None
         else:
@@ -170,7 +172,7 @@ class ModelCall(Call):
         has_reasoning = bool(response.reasoning.strip())
         blocks = response.reasoning_blocks or int(bool(response.reasoning))
         more = Totals(thinking_blocks=blocks, thinking_nonempty=has_reasoning)
-        more.count_response(response, span.cost)
+        more.count_response(response, span.cost, span.likely_cost)
         scope.count(more)
         if response.provider:
             scope.provider = scope.provider or span.provider

@@ -40,6 +40,7 @@ class Run:
         self.git_root = find_git_root(self.cwd) if self.cwd else None
         self.describe, self.options = runtime.describe.for_session(self.cwd, self.git_root), runtime.options
         self.name = self.describe.names[agent_name or program_name()]
+        self.project_folder = self.describe.project_folder(self.cwd, self.git_root) if self.cwd else ""
         self.id = self.describe.identifier(encodable(session_id) or str(uuid.uuid4()))
         self.allows = runtime.allows
         self.is_excluded = excluded or not self.allows(self.cwd)

@@ -74,6 +74,8 @@ class Runtime:
         self._logs: LogFolder | None = None
         try:
             self.options, _ = settings.options, settings.projects
+            if settings.choice("span_names")[1] == "default":  # the host's backend may group by name
+                self.options = replace(self.options, span_names="plain")
         except OtelbridgeError as error:
             warn(f"{error}; tracing is off")
             self.options, self.is_on = Options(), False

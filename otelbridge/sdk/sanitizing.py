@@ -16,20 +16,23 @@ from otelbridge import events as ev
 from otelbridge.digests import digest
 from otelbridge.effects.paths import resolve
 from otelbridge.effects.shell import Reading, read_command
+from otelbridge.formats.changes import changes_of
 from otelbridge.inputs.checkouts import find_git_root
 from otelbridge.sdk.limits import MOST_OPEN
 from otelbridge.spans.annotations import annotation_of
 from otelbridge.spans.attributes import ANNOTATED
 from otelbridge.spans.commands import read_safely, visible_effects
 from otelbridge.spans.describe import NEVER_RAN, Describer
+from otelbridge.spans.facts import HIDDEN_PATH
 from otelbridge.spans.options import Options
 from otelbridge.spans.side_effects import inferred, may_be_path, resolved
 from otelbridge.spans.span import Span
-from otelbridge.spans.text import CONTENT_LIMIT, HIDDEN_PATH, clean
+from otelbridge.spans.text import CONTENT_LIMIT, clean
 
 E = TypeVar("E", bound=ev.Event)
 
-_CONTENT = frozenset(("prompt", "text", "reasoning", "message", "arguments", "output"))
+_CONVERSATION = frozenset(("prompt", "text"))
+_CONTENT = _CONVERSATION | {"reasoning", "message", "arguments", "output"}
 _IDS = frozenset(("id", "agent", "call_id", "child", "parent", "response_id", "original_id", "background_id"))
 _OMITTED = "[omitted]"
 
@@ -63,26 +66,32 @@ class EventSanitizer:
 
     def _cleaned(self, event: E) -> E:
         changes = {name: self._value(name, value) for name, value in structs.asdict(event).items() if value}
-        if not self._describe.shows_content:
-            if isinstance(event, ev.ModelResponded):  # the reasoning counters ask whether there was text
-                changes |= {name: _OMITTED for name in ("text", "reasoning") if getattr(event, name).strip()}
-            elif isinstance(event, ev.AgentSpawned | ev.AgentStarted) and event.prompt:
-                changes["prompt"] = digest(event.prompt)  # it ties a sub-agent to its call
+        if isinstance(event, ev.ModelResponded):  # the reasoning counters ask whether there was text
+            kept_back = (name for name in ("text", "reasoning") if not changes.get(name))
+            changes |= {name: _OMITTED for name in kept_back if getattr(event, name).strip()}
+        elif isinstance(event, ev.AgentSpawned | ev.AgentStarted) and event.prompt and not changes["prompt"]:
+            changes["prompt"] = digest(event.prompt)  # it ties a sub-agent to its call
         return structs.replace(event, **changes)
 
     def _value(self, name: str, value: Any) -> Any:
         describe = self._describe
         if name in _CONTENT:
-            return clean(value, self._redactor, CONTENT_LIMIT) if describe.shows_content else ""
+            is_shown = describe.shows_conversation if name in _CONVERSATION else describe.shows_content
+            return clean(value, self._redactor, CONTENT_LIMIT) if is_shown else ""
         if self._redactor.hides_paths:
-            if name in ("cwd", "changes"):
-                return type(value)()
+            if name == "cwd":
+                return ""
+            if isinstance(value, ev.Change):
+                return ev.Change("", value.added, value.removed, partial=value.partial)
             if isinstance(value, ev.Effect) and may_be_path(value.action, value.target):
                 return ev.Effect(value.action, self._stand_in(value.target))
         if isinstance(value, str):
             return describe.identifier(value) if name in _IDS else describe.lines[value]
         if isinstance(value, ev.Effect):
             return ev.Effect(value.action, describe.lines[value.target], describe.lines[value.digest])
+        if isinstance(value, ev.Change):  # its counts, and no text
+            path, moved_from = describe.lines[value.path], describe.lines[value.moved_from]
+            return structs.replace(value, path=path, moved_from=moved_from, diff="", old="", new="")
         if isinstance(value, tuple):
             return tuple(self._value("", item) for item in value)
         if isinstance(value, dict):
@@ -154,7 +163,7 @@ class EventSanitizer:
         call, cwd, stored_command = self._calls.pop((result.agent, result.id), unknown)
         span = Span("tool")
         self._describe.tool(span, structs.replace(call, cwd=cwd), result)
-        stored = self._cleaned(result)
+        stored = self._cleaned(structs.replace(result, changes=changes_of(call, result)))
         stored.output = stored.output or span.error or ""
         stored.output_tokens, stored.output_digest = span.result_tokens or 0, span.output_digest
         stored.error_type, stored.error_fingerprint = span.error_type, span.fingerprint
@@ -176,7 +185,9 @@ class EventSanitizer:
                     yield self._inferred(result, effect, result.id, touch.is_pattern)
         differs = call.command and (stored_command, _exit_code(stored)) != (call.command, _exit_code(result))
         known = {ANNOTATED["effects_incomplete"]: span.effects_incomplete} if differs else {}
-        yield from self._annotation(span, call, {**known})  # a result can show a risk too
+        yield from self._annotation(
+            span, call, annotation_of(span, "attempted") | known
+        )  # a result can show a risk too
         yield stored
 
     def _process(self, event: ev.ProcessStarted | ev.ProcessEnded) -> Iterator[ev.Event]:

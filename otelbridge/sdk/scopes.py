@@ -20,7 +20,7 @@ from otelbridge.sdk.run import Run, absolute_folder, program_name, working_folde
 from otelbridge.sdk.runtime import new_id, process
 from otelbridge.sdk.step import Step, text_of
 from otelbridge.spans.attributes import AGENT, moment_event
-from otelbridge.spans.facts import Moment, SessionFacts
+from otelbridge.spans.facts import MOST_INPUTS, Moment, Outcome, SessionFacts, ToolResult, outcome_of
 from otelbridge.spans.side_effects import Touched
 from otelbridge.spans.span import Span
 from otelbridge.spans.totals import Totals
@@ -51,6 +51,10 @@ class Scope(Step):
         self._timer: threading.Timer | None = None
         self._has_logged_end = False
         self._number = 0  # by which child processes know it
+        self._index = 0
+        self.inputs: list[str | ToolResult] = []  # what is new to the agent's next response
+        self.reply = ""
+        self._outcome: Outcome = ""  # of a session's latest turn
 
     def again(self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Self:
         name = self.name or (getattr(function, "__name__", "") if self._asked_for != "turn" else "")
@@ -110,11 +114,12 @@ class Scope(Step):
     def _begin_turn(self, context: Context, session: Scope) -> None:
         run = self.run
         with process.lock:
-            index = run.turns = run.turns + 1
+            index = self._index = run.turns = run.turns + 1
             last, session._last_turn = session._last_turn, self if run.log else None
         if last and not last.is_open:
             last._log_end()  # a reader takes a turn's end for that of the latest
-        self.totals.turns, self.spoke = 1, session.spoke
+        self.totals.turns, self.spoke, self.inputs = 1, session.spoke, session.inputs
+        session.prompt, session._outcome = session.prompt or self.prompt, "unfinished"
         self._open(context, Span("turn", agent_name=run.name, index=index))
         if run.log:
             run.log.write(ev.TurnStarted(time=self.started, id=new_id(), prompt=self.prompt, ids=self.ids()))
@@ -143,6 +148,22 @@ class Scope(Step):
         self.open_span(context, known, context.get(COLLECTOR))
         if self.parent:
             self.parent.scope.count(self.totals)
+            if prompt := self.run.describe.said(self.prompt):
+                self.add_input(prompt)
+
+    def add_input(self, given: str | ToolResult) -> None:
+        self.inputs.append(given)
+        del self.inputs[:-MOST_INPUTS]
+
+    def responded(self, text: str) -> tuple[str | ToolResult, ...]:
+        """Returns what was new to the response."""
+        with process.lock:
+            inputs, self.inputs[:] = tuple(self.inputs), []
+        if reply := self.run.describe.said(text):
+            self.reply = reply
+            if self.kind == "turn":
+                self.holders[-1].reply = reply
+        return inputs
 
     @guarded
     def speak_as(self, name: str) -> None:
@@ -192,6 +213,8 @@ class Scope(Step):
 
     def settle(self) -> None:
         """The totals wait for open model calls. Python closes an async generator some time after `break`."""
+        if self.kind == "turn" and not self.unfinished:
+            self.holders[-1]._outcome = outcome_of(self.error_type)
         with process.lock:
             if self.model_calls and not self.unfinished:
                 self._timer = threading.Timer(STREAM_SECONDS, guarded(self._stop_waiting))
@@ -246,8 +269,9 @@ class Scope(Step):
             self.run.shared.pop(self._number, None)
             if self.kind == "session":
                 self.run.totals_file.remove()
-        describe.agent(span, self.name, "" if self.kind == "session" else self.prompt)
-        span.totals, span.provider = self.totals, self.provider
+        describe.agent(span, self.name, self.prompt)
+        span.reply = self.reply
+        span.totals, span.provider, span.index = self.totals, self.provider, self._index
         if self.kind == "session":
             span.session = self._session_facts()
         if self.touches:
@@ -261,11 +285,14 @@ class Scope(Step):
         trace_id = self.span.get_span_context().trace_id
         facts = SessionFacts(
             phase="active" if self.unfinished else "ended",
+            outcome=self._outcome,
             version=describe.lines[self.facts.get("version", "")],
             end_reason=describe.names[self.error_type],
             dropped_spans=sum(pipeline.take_dropped(trace_id) for pipeline in process.pipelines.values()),
         )
-        return describe.folder(facts, cwd, self.run.git_root) if cwd else facts
+        if cwd:
+            facts.project = describe.folder(facts, cwd, self.run.git_root).repository
+        return facts
 
 
 class Call(Step):

@@ -20,7 +20,7 @@ from otelbridge.sdk.limits import MOST_OPEN
 from otelbridge.sdk.run import Run
 from otelbridge.sdk.runtime import process
 from otelbridge.spans.annotations import annotation_of
-from otelbridge.spans.names import plain_name
+from otelbridge.spans.names import name_of, plain_name
 from otelbridge.spans.span import MIN_DURATION, Attributes, Kind, Span
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -153,7 +153,7 @@ class Step:
     def open_span(self, context: Context, known: Span, collector: object) -> None:
         """`known` has the facts that a sampler may go by."""
         run = self.run
-        known.session_id = run.id
+        known.session_id, known.dialect = run.id, run.options.dialect
         name, attributes = plain_name(known), known.attributes
         self.started = self.started or time.time_ns()
         span = self.span = run.tracer.start_span(
@@ -220,7 +220,9 @@ class Step:
         return Span(self.kind, "", None, self.started, self.ended)
 
     def close_span(self, described: Span) -> None:
-        described.name = described.name or plain_name(described)
+        options = self.run.options
+        described.session_id, described.dialect = self.run.id, options.dialect
+        described.name = described.name or name_of(described, options.span_names)
         described.unfinished |= self.unfinished
         described.outlives_parent = self.parent is not None and 0 < self.parent.ended < self.ended
         finish_span(self.span, described, self._name, self._opening)

@@ -169,6 +169,7 @@ class ToolCall(Call):
         touches = collector.close() if collector else []
         call, result = self._call or self.announce(), None
         span = self.blank()
+        span.project_folder = run.project_folder
         if touches and call.effects:
             seen = {(touch.effect.action, touch.effect.target) for touch in touches}
             stated = (resolved(effect, call.cwd) for effect in call.effects)
@@ -201,9 +202,13 @@ class ToolCall(Call):
         with process.lock:
             for holder in self.scope.holders:
                 holder.totals.tool_calls += 1
-        if span.error is not None or call.touch == "edit":
+        if result and run.describe.shows_conversation:
+            self.scope.add_input(run.describe.as_input(span))
+        if span.error is not None or call.touch == "edit" or span.vcs_changes:
             edits = int(call.touch == "edit")
             more = Totals(tool_errors=span.error is not None, edits=edits)
+            more.lines_added, more.lines_removed = span.lines_added, span.lines_removed
+            more.commits = len(span.vcs_targets("commit"))
             more.edits_with_text = edits * self._follows_text
             self.scope.count(more)
         self.output = None

@@ -7,6 +7,7 @@ from msgspec import Struct, structs
 from otelbridge import events as ev
 from otelbridge.effects.paths import resolve
 from otelbridge.spans.bill import Bill
+from otelbridge.spans.facts import MOST_INPUTS, ToolResult
 from otelbridge.spans.processes import Backgrounds, Processes
 from otelbridge.spans.side_effects import Touched, resolved
 from otelbridge.spans.span import MIN_DURATION, Link, Span
@@ -21,6 +22,7 @@ class _Response(Struct):
     scope: Scope
     merged: ev.ModelResponded
     sent_usage: ev.Usage | None = None  # where a span has already gone out for this response
+    calls: list[tuple[OpenCall, ev.ToolCalled]] = []  # those that it made, where they may be shown
 
 
 class OpenCall(Struct):
@@ -52,6 +54,9 @@ class AgentState:
         self._early_results: dict[str, ev.ToolReturned] = {}
         self._processes = Processes(tree)
         self._spoke = self._spoke_before = False
+        self._inputs: list[str | ToolResult] = []  # since the last response
+        self._prompt = ""
+        self.reply = ""  # its latest
 
     @property
     def current(self) -> Scope:
@@ -66,6 +71,16 @@ class AgentState:
         return bool(self.calls) or self._processes.any_running
 
     # Models
+
+    def prompted(self, prompt: str, *, may_repeat: bool = False) -> None:
+        """With a prompt as it may be shown. A source may state a sub-agent's more than once."""
+        if prompt and (may_repeat or prompt != self._prompt):
+            self._prompt = prompt
+            self._add_input(prompt)
+
+    def _add_input(self, given: str | ToolResult) -> None:
+        self._inputs.append(given)
+        del self._inputs[:-MOST_INPUTS]
 
     def model_responded(self, event: ev.ModelResponded) -> None:
         response = self._response
@@ -98,6 +113,8 @@ class AgentState:
         for call in self.calls.values():
             call.passed_at = call.passed_at or span.start
         self.ready, self.answered = span.end, True
+        if self._inputs:
+            span.inputs, self._inputs = tuple(self._inputs), []
         self._spoke, self._spoke_before = False, self._spoke
         provider, model = event.provider or self.provider, event.model or self.model
         self._response = _Response(span, scope, structs.replace(event, provider=provider, model=model))
@@ -124,7 +141,7 @@ class AgentState:
         span.is_late = True
         span.links.append(Link(last.span.trace_id or self._tree.trace_id, last.span.span_id, "response"))
         merged = structs.replace(
-            last.merged, usage=event.usage, usage_incomplete=False, text="", reasoning=""
+            last.merged, usage=event.usage, usage_incomplete=False, text="", reasoning="", cost_usd=None
         )
         self._response = _Response(span, last.scope, merged, sent)
         return self._response
@@ -133,13 +150,13 @@ class AgentState:
         merged = response.merged
         if part.usage is not None:
             merged.usage, merged.usage_incomplete = part.usage, part.usage_incomplete
-            merged.estimated_output = part.estimated_output
+            merged.estimated_output, merged.cost_usd = part.estimated_output, part.cost_usd
             merged.tier, merged.region = part.tier or merged.tier, part.region or merged.region
         merged.finish_reason = part.finish_reason or merged.finish_reason
         merged.model = part.model or merged.model
         merged.provider = part.provider or merged.provider
         merged.response_id = part.response_id or merged.response_id
-        if self._tree.describe.shows_content:
+        if self._tree.describe.shows_conversation:
             merged.text += part.text
             merged.reasoning += part.reasoning
         if part.time > response.span.end:
@@ -155,13 +172,23 @@ class AgentState:
             merged = structs.replace(merged, usage=growth(response.sent_usage, merged.usage))
         if timed_out:
             span.timed_out = True
+        if response.calls:
+            request = self._tree.describe.request
+            span.requests = tuple(
+                request(event, call.span if call.ended else None) for call, event in response.calls
+            )
+            response.calls = []
         self._send(span, response.scope, merged)
 
     def _send(self, span: Span, scope: Scope, response: ev.ModelResponded) -> None:
         self._tree.describe.model(span, response, self.name)
         if response.provider:  # the conventions ask for it on an agent's span too
             scope.span.provider = scope.span.provider or span.provider
-        self._tree.totals_of(scope).count_response(response, span.cost)
+        self._tree.totals_of(scope).count_response(response, span.cost, span.likely_cost)
+        if span.reply and not span.consulted:
+            self.reply = span.reply
+            if scope.span.kind != "session" and not scope.closed:
+                scope.span.reply = span.reply
         self._bill.charge(span, response)
         self._tree.settle(span, scope)
 
@@ -194,7 +221,9 @@ class AgentState:
         if event.cwd != self.cwd:
             event = structs.replace(event, cwd=resolve(self.cwd, event.cwd) or self.cwd)
         self.call_span_ids[event.id] = span.span_id
-        self.calls[event.id] = OpenCall(span, scope, event)
+        call = self.calls[event.id] = OpenCall(span, scope, event)
+        if self._tree.describe.shows_conversation and self._response and self._response.scope is scope:
+            self._response.calls.append((call, event))
         scope.open_calls += 1
         if event.touch == "edit":
             totals = self._tree.totals_of(scope)
@@ -234,6 +263,12 @@ class AgentState:
         totals = tree.totals_of(scope)
         totals.tool_calls += 1
         totals.tool_errors += span.error is not None
+        if span.changes or span.vcs_changes:
+            totals.lines_added += span.lines_added
+            totals.lines_removed += span.lines_removed
+            totals.commits += len(span.vcs_targets("commit"))
+        if result and tree.describe.shows_conversation:
+            self._add_input(tree.describe.as_input(span))
         if result and result.background_id:
             self._backgrounds.started(result.background_id, span, scope)
         call.ended, call.held = True, call.held and not scope.closed

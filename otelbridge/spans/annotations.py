@@ -26,12 +26,21 @@ def annotate(span: Span, annotation: SpanAnnotated, shown: ContentFilter) -> Non
                 span.program = span.program or shown.names[text]
             case "error", str(text) if shown.shows_content:
                 span.error = shown.error_line(text)
+            case "attempted", str(text) if shown.shows_paths:
+                span.attempted = shown.lines[text]
             case "effects_dropped", int(count):
                 span.effects_dropped = count
             case "effects_incomplete", int(flag):
                 span.effects_incomplete = bool(flag)
     if span.error is None and span.error_type:
         span.error = ""
-    new = [name for name in RISKS if all(risk.name != name for risk in span.risks)]
-    if risks := [Risk(name, it.target) for it in annotation.risks for name in new if name == it.name]:
-        add_risks(span, risks, shown)
+    stated_risks = (
+        Risk(name, it.target, it.is_high, shown.names[it.secret])
+        for it in annotation.risks
+        for name in RISKS
+        if name == it.name
+    )
+    add_risks(span, list(stated_risks), shown)
+    # Of two that are the same but for their gravity, the graver.
+    graver = {(risk.name, risk.target): risk for risk in sorted(span.risks)}
+    span.risks = tuple(dict.fromkeys(graver[risk.name, risk.target] for risk in span.risks))

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, get_args
 from otelbridge import events as ev
 from otelbridge.spans.agent_state import AgentState
 from otelbridge.spans.bill import Bill
-from otelbridge.spans.facts import Moment
+from otelbridge.spans.facts import Moment, Outcome, outcome_of
 from otelbridge.spans.family import Family
 from otelbridge.spans.ids import Ids
 from otelbridge.spans.options import Options
@@ -50,7 +50,10 @@ class Assembler:
         self._turn_ids: set[str] = set()
         self._turn_count = 0
         self._description = SessionDescription(self._tree.describe, find_git_root)
-        self._find_repository, self._names_project = find_repository, options.project_in_name
+        self._find_repository = find_repository
+        self._project_in_plain_name = options.project_in_name and options.span_names == "plain"
+        self._outcome: Outcome = ""  # of the latest turn, where a record tells
+        self._first_prompt = ""
         self._ended = self._started = False
 
     @property
@@ -208,6 +211,9 @@ class Assembler:
 
     def _session_described(self, event: ev.SessionDescribed) -> None:
         state = self._state(event)
+        tree = self._tree
+        if event.cwd and (not tree.project_folder or (event.cwd != state.cwd and not event.agent)):
+            tree.project_folder = self._description.project_folder(event.cwd, tree.project_folder)
         state.cwd = event.cwd or state.cwd
         state.model = event.model or state.model
         state.provider = event.provider or state.provider
@@ -232,10 +238,15 @@ class Assembler:
     def _describe_root(self, phase: ev.Phase, timed_out: bool) -> None:
         tree = self._tree
         span = tree.root.span
-        if self._names_project and (project := self.repository):
-            span.name = f"session {self.agent_name} {tree.describe.names[project]}"
         facts = self._description.describe(span, self._any_cwd)
         span.agent_name, span.timed_out, facts.phase = self.agent_name, timed_out, phase
+        span.prompt, span.reply, facts.turns_apart = self._first_prompt, self._main.reply, tree.per_turn
+        facts.project = self.repository if tree.describe.shown.shows_paths else facts.repository
+        if self._turn_ids or tree.root.totals.model_calls:
+            is_cut_short = phase == "active" or not self._main.answered
+            facts.outcome = self._outcome or ("unfinished" if is_cut_short else "completed")
+        if self._project_in_plain_name and (project := self.repository):
+            span.name = f"session {self.agent_name} {tree.describe.names[project]}"
         if tree.closed_roots:
             facts.part = tree.closed_roots + 1
             span.start = span.start and max(span.start, tree.root_context.closed_until)
@@ -255,12 +266,17 @@ class Assembler:
             return
         self._turn_ids.add(event.id)
         self._end_turn()
+        self._outcome = ""
         if isinstance(event, ev.TurnStarted):
             self._turn_count += 1
             span = tree.open("turn", event, event.id)
             span.index = self._turn_count
             tree.describe.agent(span, self._main.name, event.prompt)
             span.skill = tree.describe.names[event.skill]
+            # Without its slash, or it would look like a path.
+            span.slash_command = event.command and f"/{tree.describe.names[event.command.removeprefix('/')]}"
+            self._first_prompt = self._first_prompt or span.prompt
+            self._main.prompted(span.prompt, may_repeat=True)
         else:
             span = tree.open("wakeup", event, event.id)
             span.cause = tree.describe.names[event.cause] or "unknown"
@@ -276,6 +292,8 @@ class Assembler:
             self._family.ended(ev.AgentEnded(time=event.time, agent=event.agent, error_type=event.error_type))
             return
         turn = self._main.scope
+        if event.error_type or (turn and not self._outcome):
+            self._outcome = outcome_of(event.error_type, event.limit)
         if turn and not turn.closed:
             if event.time:
                 turn.span.cover(event.time, self._tree.time_of(event))
@@ -321,6 +339,8 @@ class Assembler:
         scope.add_moment(self._tree.describe.moment(event, time))
         if isinstance(event, ev.ContextCompacted):
             state.ready = time
+        elif isinstance(event, ev.Interrupted) and not event.agent:
+            self._outcome = "interrupted"
 
     # Live events have no handler, which is why they can never change a span.
     _HANDLERS: ClassVar[dict[type[ev.Event], Callable[[Assembler, Any], None]]] = {

@@ -5,13 +5,14 @@ Jaeger searches scalars and not arrays, so each effect and risk is also a span e
 
 from __future__ import annotations
 
-import msgspec
+from collections.abc import Iterable
+
 from msgspec import Struct
 
 from otelbridge import events as ev
 from otelbridge.effects.risks import RISKS, Risk
-from otelbridge.spans.facts import Facts, Kind, Moment, SessionFacts, SideEffect
-from otelbridge.spans.text import HIDDEN_PATH
+from otelbridge.spans.facts import HIDDEN_PATH, Facts, Kind, Moment, SessionFacts, SideEffect
+from otelbridge.spans.messages import MESSAGES_LIMIT, input_messages, output_messages
 from otelbridge.spans.totals import Totals
 
 Value = str | int | float | bool | tuple[str, ...]
@@ -30,7 +31,8 @@ OPERATION, AGENT, PROVIDER = "gen_ai.operation.name", "gen_ai.agent.name", "gen_
 REQUEST_MODEL, MODEL = "gen_ai.request.model", "gen_ai.response.model"
 TOOL, CALL_ID, PROGRAM = "gen_ai.tool.name", "gen_ai.tool.call.id", "process.executable.name"
 ERROR_TYPE, ERROR_LINE, UNFINISHED = "error.type", "otelbridge.error.line", "otelbridge.unfinished"
-RISK, RISK_TARGET = "otelbridge.risk", "otelbridge.risk.target"
+RISK, RISK_TARGET, SEVERITY = "otelbridge.risk", "otelbridge.risk.target", "otelbridge.risk.severity"
+INPUT_TOKENS = "gen_ai.usage.input_tokens"
 REPOSITORY, PERSON = "vcs.repository.name", "user.name"
 _EVIDENCE, _RESULT_TOKENS = "otelbridge.effects.evidence", "otelbridge.result.tokens"
 
@@ -56,12 +58,16 @@ ANNOTATED = {
     "program": PROGRAM,
     "error_type": ERROR_TYPE,
     "error": ERROR_LINE,
+    "attempted": "otelbridge.file.attempted",
     "fingerprint": "otelbridge.error.fingerprint",
     "effects_dropped": "otelbridge.effects.dropped",
     "effects_incomplete": "otelbridge.effects.incomplete",
 }
 _OF_SESSION = STATED_OF_SESSION | {
     "phase": "otelbridge.session.phase",
+    "outcome": "otelbridge.session.outcome",
+    "project": "otelbridge.project",
+    "permission_mode": "otelbridge.session.permission_mode",
     "title": "otelbridge.session.title",
     "folder": "process.working_directory",
     "repository_key": "otelbridge.repository.key",
@@ -84,7 +90,7 @@ _EFFECTS: dict[ev.Action, tuple[str, str]] = {
 _MOST_INFERRED = 200
 
 
-def attributes_of(span: Facts, kind: Kind, error: str | None) -> Attributes:
+def attributes_of(span: Facts, kind: Kind, error: str | None, value_limit: int | None) -> Attributes:
     found: Attributes = {KIND: kind}
     if span.session_id:
         found[SESSION_ID] = span.session_id
@@ -104,7 +110,14 @@ def attributes_of(span: Facts, kind: Kind, error: str | None) -> Attributes:
         _add_scope(found, span)
     if span.effects or span.effects_incomplete or span.effects_dropped:
         _add_effects(found, span, kind)
+    if (span.prompt or span.inputs or span.reply or span.reasoning or span.requests) and kind != "session":
+        limit = MESSAGES_LIMIT if value_limit is None else min(value_limit, MESSAGES_LIMIT)
+        if span.prompt or span.inputs:
+            found["gen_ai.input.messages"] = input_messages(span, limit)
+        if span.reply or span.reasoning or span.requests:
+            found["gen_ai.output.messages"] = output_messages(span, limit)
     if span.risks:
+        found[SEVERITY] = severity(span.risks)
         names = {risk.name for risk in span.risks}
         found["otelbridge.risks"] = tuple(name for name in RISKS if name in names)
     if span.error_type or span.fingerprint or error:
@@ -132,6 +145,14 @@ def attributes_of(span: Facts, kind: Kind, error: str | None) -> Attributes:
     return found
 
 
+def severity(risks: Iterable[Risk]) -> str:
+    return "high" if any(risk.is_high for risk in risks) else "low"
+
+
+def base_name(path: str) -> str:
+    return path.replace("\\", "/").rstrip("/").rpartition("/")[2]
+
+
 def _present(attributes: Attributes) -> Attributes:
     return {name: value for name, value in attributes.items() if value}
 
@@ -139,6 +160,8 @@ def _present(attributes: Attributes) -> Attributes:
 def _add_scope(found: Attributes, span: Facts) -> None:
     if span.index:
         found["otelbridge.turn.index"] = span.index
+    if span.slash_command:
+        found["otelbridge.turn.command"] = span.slash_command
     if span.cause:
         found["otelbridge.wakeup.cause"] = span.cause
     if span.agent_id:
@@ -147,9 +170,7 @@ def _add_scope(found: Attributes, span: Facts) -> None:
         _add_totals(found, span.totals)
     if span.session:
         _add_session(found, span.session, span.totals or Totals())
-    if span.prompt:
-        message = {"role": "user", "parts": [{"type": "text", "content": span.prompt}]}
-        found["gen_ai.input.messages"] = msgspec.json.encode([message]).decode()
+        found["otelbridge.session.short_id"] = span.short_id
 
 
 def _add_totals(found: Attributes, totals: Totals) -> None:
@@ -163,6 +184,15 @@ def _add_totals(found: Attributes, totals: Totals) -> None:
     found["otelbridge.total.cache_write_tokens"] = totals.cache_write_tokens
     if (cost := totals.cost) is not None:
         found["otelbridge.total.cost.usd"] = cost
+    if (likely := totals.likely_cost) is not None:
+        found["otelbridge.total.cost.estimated_usd"] = likely
+    if totals.lines_added or totals.lines_removed:
+        found["otelbridge.total.lines.added"] = totals.lines_added
+        found["otelbridge.total.lines.removed"] = totals.lines_removed
+    if totals.commits:
+        found["otelbridge.total.commits"] = totals.commits
+    if totals.missing_agents:
+        found["otelbridge.total.missing_agents"] = totals.missing_agents
     if totals.overhead_picodollars:
         found["otelbridge.total.overhead_cost.usd"] = totals.overhead_picodollars / 1e12
     if totals.unpriced_calls:
@@ -195,6 +225,10 @@ def _add_response(found: Attributes, span: Facts) -> None:
         _add_usage(found, span.usage, span.usage_elsewhere)
     if span.cost is not None:
         found["otelbridge.cost.usd"] = span.cost
+    if span.cost_by_agent:
+        found["otelbridge.cost.source"] = "agent"
+    if span.likely_cost is not None:
+        found["otelbridge.cost.estimated_usd"] = span.likely_cost
     if span.usage_elsewhere:
         found["otelbridge.usage.elsewhere"] = True
     if span.usage_incomplete:
@@ -213,11 +247,6 @@ def _add_response(found: Attributes, span: Facts) -> None:
         found["otelbridge.overhead.prices"] = span.prices
     if span.completes:
         found["otelbridge.overhead.completes"] = span.completes
-    if span.reply or span.reasoning:
-        texts = ("reasoning", span.reasoning), ("text", span.reply)
-        parts = [{"type": kind, "content": text} for kind, text in texts if text]
-        message = {"role": "assistant", "parts": parts, "finish_reason": span.finish_reason}
-        found["gen_ai.output.messages"] = msgspec.json.encode([message]).decode()
 
 
 def _add_usage(found: Attributes, usage: ev.Usage, is_elsewhere: bool) -> None:
@@ -227,7 +256,7 @@ def _add_usage(found: Attributes, usage: ev.Usage, is_elsewhere: bool) -> None:
         found["otelbridge.usage.cache_read.input_tokens"] = usage.cache_read
         found["otelbridge.usage.cache_write.input_tokens"] = usage.cache_write
     else:
-        found["gen_ai.usage.input_tokens"] = usage.input
+        found[INPUT_TOKENS] = usage.input
         found["gen_ai.usage.output_tokens"] = usage.output
         found["gen_ai.usage.cache_read.input_tokens"] = usage.cache_read
         found["gen_ai.usage.cache_write.input_tokens"] = usage.cache_write
@@ -279,6 +308,15 @@ def _add_call(found: Attributes, span: Facts, kind: Kind) -> None:
         found["otelbridge.approved"] = span.approved
     if span.decided_by:
         found["otelbridge.decided_by"] = span.decided_by
+    if span.attempted:
+        found["otelbridge.file.attempted"] = span.attempted
+    if span.agent_missing:
+        found["otelbridge.agent.missing"] = True
+    if span.changes:
+        found["otelbridge.lines.added"] = span.lines_added
+        found["otelbridge.lines.removed"] = span.lines_removed
+        if any(change.partial for change in span.changes):
+            found["otelbridge.lines.incomplete"] = True
     if span.vcs_changes:
         found |= _present(
             {
@@ -332,13 +370,13 @@ def conduct_events(span: Facts, start: int) -> list[tuple[SpanEvent, tuple[str, 
         events.append((SpanEvent(name, change.time, details), (change.target,)))
     for effect in span.effects:
         is_hidden = effect.target == HIDDEN_PATH and effect.action != "process"
-        events.append((_effect_event(effect), () if is_hidden else (effect.target,)))
+        events.append((_effect_event(effect, span.project_folder), () if is_hidden else (effect.target,)))
     for risk in span.risks:
         events.append((_risk_event(risk, start), (risk.name, risk.target) if risk.target else (risk.name,)))
     return events
 
 
-def _effect_event(effect: SideEffect) -> SpanEvent:
+def _effect_event(effect: SideEffect, project: str) -> SpanEvent:
     action, target = effect.action, effect.target
     name = _EFFECTS[action][1]
     details: Attributes
@@ -346,8 +384,12 @@ def _effect_event(effect: SideEffect) -> SpanEvent:
         details = {PROGRAM: target}
     elif action == "port" or action == "connection":
         details = {name: target} | _address(action, target)
+    elif target == HIDDEN_PATH:
+        details = {}
     else:
-        details = {} if target == HIDDEN_PATH else {name: target}
+        details = {name: target, "file.name": base_name(target)}
+        if project and target.startswith(project) and target[len(project) : len(project) + 1] in ("/", "\\"):
+            details["otelbridge.file.relative_path"] = target[len(project) + 1 :].replace("\\", "/")
     details[_EVIDENCE] = effect.evidence
     if effect.is_renamed:
         details["otelbridge.file.is_renamed"] = True
@@ -377,7 +419,13 @@ def _address(action: ev.Action, target: str) -> Attributes:
 
 
 def _risk_event(risk: Risk, time: int) -> SpanEvent:
-    return SpanEvent(RISK, time, _present({RISK: risk.name, RISK_TARGET: risk.target}))
+    details: Attributes = {
+        RISK: risk.name,
+        RISK_TARGET: risk.target,
+        SEVERITY: severity([risk]),
+        "otelbridge.risk.secret": risk.secret,
+    }
+    return SpanEvent(RISK, time, _present(details))
 
 
 def moment_event(moment: Moment) -> SpanEvent:

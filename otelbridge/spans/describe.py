@@ -9,19 +9,23 @@ from collections.abc import Sequence
 from copy import copy
 from typing import NamedTuple
 
+from msgspec import structs
+
 from otelbridge import events as ev
 from otelbridge.digests import digest
 from otelbridge.effects.attempts import Attempt
 from otelbridge.effects.failures import diagnose, github_refused, looks_failed
+from otelbridge.effects.paths import resolve
 from otelbridge.effects.ports import Servers
 from otelbridge.effects.remotes import Remotes
 from otelbridge.effects.repository import repository_key
 from otelbridge.effects.risks import Exchange, RiskJudge
 from otelbridge.effects.shell import Reading
 from otelbridge.events import Effect, ModelResponded, ToolCalled, ToolReturned
+from otelbridge.formats.changes import changes_of, hunks
 from otelbridge.redaction import REDACTED
 from otelbridge.spans.commands import exit_code_of, read_call, read_safely, visible_effects
-from otelbridge.spans.facts import Moment, SessionFacts
+from otelbridge.spans.facts import HIDDEN_PATH, FileChange, Moment, SessionFacts, ToolRequest, ToolResult
 from otelbridge.spans.options import Options
 from otelbridge.spans.providers import provider_name
 from otelbridge.spans.risks import (
@@ -32,14 +36,15 @@ from otelbridge.spans.risks import (
     sandbox_attempts,
     search_attempts,
 )
-from otelbridge.spans.side_effects import Touched, add_effects, inferred, recorded
+from otelbridge.spans.side_effects import FILE_ACTIONS, Touched, add_effects, inferred, recorded
 from otelbridge.spans.span import Span
-from otelbridge.spans.text import NAME_LIMIT, ContentFilter
+from otelbridge.spans.text import CONTENT_LIMIT, NAME_LIMIT, ContentFilter
 from otelbridge.spans.version_control import add_changes
 
 NEVER_RAN = ("denied", "invalid", "cancelled")
 _CHARACTERS_PER_TOKEN = 4
 _MOST_MODELS = 200
+_MOST_CHANGES = 200
 
 
 class _Model(NamedTuple):
@@ -70,6 +75,7 @@ class Describer:
     def _use(self, shown: ContentFilter) -> None:
         self.shown, self.names, self.lines, self._content = shown, shown.names, shown.lines, shown.content
         self.shows_commands, self.shows_content = shown.shows_commands, shown.shows_content
+        self.shows_conversation = shown.shows_conversation
 
     def _through(self, shown: ContentFilter) -> Describer:
         if shown is self.shown:
@@ -77,6 +83,11 @@ class Describer:
         other = copy(self)
         other._use(shown)
         return other
+
+    def _filter_for(self, text: str) -> ContentFilter:
+        """A secret that an earlier call showed stays one where nothing marks it."""
+        repeated = self.risks.leaks.known_in(text)
+        return self.shown.hiding_secrets(repeated) if repeated else self.shown
 
     def folder(self, session: SessionFacts, cwd: str, git_root: str | None) -> SessionFacts:
         """Where a session worked. The remote's name stands, since a clone may have any."""
@@ -87,11 +98,33 @@ class Describer:
             session.repository = session.repository or name
         return session
 
+    def project_folder(self, cwd: str, git_root: str | None, before: str = "") -> str:
+        """What files' paths are relative to: the checkout, or else the folder where work began."""
+        folder = self.lines[resolve("", git_root or cwd)].rstrip("/\\") if self.shown.shows_paths else ""
+        is_below = before and not git_root and folder.startswith((f"{before}/", f"{before}\\"))
+        return before if is_below else folder
+
     def agent(self, span: Span, name: str, prompt: str = "") -> None:
         """A turn, a wakeup or a sub-agent."""
         span.agent_name = self.names[name]
-        if prompt and self.shows_content:
-            span.prompt = self._content(prompt)
+        span.prompt = self.said(prompt)
+
+    def said(self, text: str) -> str:
+        """A prompt or a reply, as it may be shown."""
+        return self._filter_for(text).content(text) if self.shows_conversation and text.strip() else ""
+
+    def request(self, call: ToolCalled, settled: Span | None) -> ToolRequest:
+        """A call as a part of the response that made it."""
+        if settled:
+            return ToolRequest(settled.call_id, settled.tool, settled.arguments)
+        shown = self._filter_for(call.command or call.arguments)
+        if call.command and self.shows_content:
+            shown = read_call(call, None, shown)[1]
+        arguments = shown.arguments(call.arguments) if shown.shows_content else ""
+        return ToolRequest(self.identifier(call.id), shown.names[call.name], arguments)
+
+    def as_input(self, call: Span) -> ToolResult:
+        return ToolResult(call.call_id, call.result if self.shows_content else None)
 
     def moment(self, moment: Moment, time: int) -> Moment:
         """As a span may show it."""
@@ -121,8 +154,9 @@ class Describer:
             span.usage_incomplete = True
             if response.estimated_output > (usage.output if usage else 0):
                 span.estimated_output = response.estimated_output
-        if self.shows_content:
-            span.reply, span.reasoning = self._content(response.text), self._content(response.reasoning)
+        if self.shows_conversation:
+            span.reply = self.said(response.text)
+            span.reasoning = self.said(response.reasoning) if self.shows_content else ""
 
     def overhead(self, span: Span, unexplained: ModelResponded, agent_name: str) -> None:
         # It is a sum of requests, so its size says nothing of a long context.
@@ -138,6 +172,10 @@ class Describer:
             span.usage, span.tier, span.region = usage, self.names[tier], self.names[region]
             if rates := self._prices.rates(provider, priced_as, span.start, context_size, tier, region):
                 span.cost = rates.cost(usage)
+                if response.usage_incomplete and response.estimated_output > usage.output:
+                    span.likely_cost = rates.cost(structs.replace(usage, output=response.estimated_output))
+            elif response.cost_usd is not None:
+                span.cost, span.cost_by_agent = response.cost_usd, True
 
     def _name_model(self, vendor: str, served: str, asked_for: str) -> _Model:
         names = self.names
@@ -155,9 +193,7 @@ class Describer:
         self, span: Span, call: ToolCalled, result: ToolReturned | None, witnessed: Sequence[Touched] = ()
     ) -> None:
         """`result` is None for a call that never returned. `witnessed` effects count even if it failed."""
-        reading, shown = None, self.shown
-        if repeated := self.risks.leaks.known_in(call.command or call.arguments):
-            shown = shown.hiding_secrets(repeated)
+        reading, shown = None, self._filter_for(call.command or call.arguments)
         if call.command:
             reading, shown = read_call(call, result, shown)
         describe = self._through(shown)
@@ -167,6 +203,53 @@ class Describer:
         else:
             describe._result(span, result, reading, call.command)
         describe._conduct(span, call, result, reading, witnessed)
+        if (
+            call.touch == "edit"
+            or (result and result.changes)
+            or (call.effects and exit_code_of(result) != 0)
+        ):
+            describe._files(span, call, result)
+
+    def _files(self, span: Span, call: ToolCalled, result: ToolReturned | None) -> None:
+        """An edit's changes, or else the file that a failed call was after."""
+        shows_paths = self.shown.shows_paths
+
+        def path(text: str) -> str:
+            return text and (self.lines[resolve(call.cwd, text)] if shows_paths else HIDDEN_PATH)
+
+        if changes := changes_of(call, result):
+            span.lines_added = sum(change.added for change in changes)
+            span.lines_removed = sum(change.removed for change in changes)
+            span.changes = tuple(
+                FileChange(
+                    path(it.path),
+                    it.added,
+                    it.removed,
+                    it.kind,
+                    path(it.moved_from),
+                    it.partial,
+                    self._diff(it),
+                )
+                for it in changes[:_MOST_CHANGES]
+            )
+        elif (
+            call.effects
+            and exit_code_of(result) != 0
+            and shows_paths
+            and call.effects[0].action in FILE_ACTIONS
+        ):
+            span.attempted = path(call.effects[0].target)
+
+    def _diff(self, change: ev.Change) -> str:
+        """Redacted with and without its marks, since each can hide a secret of several lines."""
+        if not self.shows_content:
+            return ""
+        diff = hunks(change)[: 2 * CONTENT_LIMIT]
+        bare = "\n".join(line[1:] for line in diff.split("\n"))
+        found = (
+            line.strip() for start, end in self.shown.secrets_in(bare) for line in bare[start:end].split("\n")
+        )
+        return self.shown.hiding_secrets(found).content(diff)
 
     def effects(self, span: Span, touches: Sequence[Touched]) -> None:
         """Those that a source reports with no tool call, on their agent or session."""
@@ -182,7 +265,7 @@ class Describer:
         if reading:
             span.program, span.command = names[reading.program], self.lines[reading.display]
         if call.arguments and self.shows_content:
-            span.arguments = self._content(call.arguments)
+            span.arguments = self.shown.arguments(call.arguments)
         # With the rest of the input in view, its digest would let anyone test guesses at the secret.
         if call.input_digest:
             span.input_digest = names[call.input_digest]
@@ -238,10 +321,12 @@ class Describer:
             add_risks(span, risks, self.shown)
         self.held.note(span, attempts, self.shown)
 
-    def process(self, span: Span, name: str, command: str, cwd: str, exit_code: int | None) -> None:
+    def process(
+        self, span: Span, name: str, command: str, cwd: str, exit_code: int | None, shell: ev.Shell = ""
+    ) -> None:
         """A source may give a whole command line for a name, so only the program goes in the span's."""
-        reading, shown = read_safely(command or name, cwd, exit_code, self.shown)
-        named = read_safely(name, cwd, exit_code, shown)[0] if command else reading
+        reading, shown = read_safely(command or name, cwd, exit_code, self.shown, shell)
+        named = read_safely(name, cwd, exit_code, shown, shell)[0] if command else reading
         span.program, span.command = (
             shown.names[named.program or reading.program],
             shown.lines[reading.display],

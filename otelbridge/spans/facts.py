@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Literal
 
 from msgspec import Struct
@@ -11,7 +12,19 @@ from otelbridge.effects.risks import Risk
 from otelbridge.spans.totals import Totals
 
 Kind = Literal["session", "turn", "wakeup", "model", "tool", "agent", "process", "overhead"]
+Outcome = Literal["", "completed", "failed", "interrupted", "limit", "unfinished"]
 Moment = ev.ModelFailed | ev.ContextCompacted | ev.Interrupted | ev.AgentHandedOff  # these take no time
+
+HIDDEN_PATH = "[path]"
+MOST_INPUTS = 256  # of a response
+_SHORT_ID = re.compile(r"(?:[A-Za-z]*[g-zG-Z][A-Za-z]*[_-])?.{0,8}")  # after a prefix such as `ses_`
+
+
+def outcome_of(error_type: str, limit: ev.Limit = "") -> Outcome:
+    """Of a turn that has ended."""
+    if error_type in ("interrupted", "cancelled"):
+        return "interrupted"
+    return "limit" if limit else "failed" if error_type else "completed"
 
 
 class SideEffect(Struct, gc=False):
@@ -32,9 +45,35 @@ class VcsChange(Struct, frozen=True, gc=False):
     evidence: ev.Evidence
 
 
+class FileChange(Struct, frozen=True, gc=False):
+    """What a call did to one file's text. A file may have several."""
+
+    path: str
+    added: int
+    removed: int
+    kind: Literal["", "created", "deleted"] = ""
+    moved_from: str = ""
+    partial: bool = False  # the record lacks some of it
+    diff: str = ""  # unified hunks, at full content
+
+
+class ToolRequest(Struct, frozen=True, gc=False):
+    id: str
+    tool: str
+    arguments: str
+
+
+class ToolResult(Struct, frozen=True, gc=False):
+    id: str
+    text: str | None  # None if the content level leaves it out
+
+
 class SessionFacts(Struct, gc=False):
     phase: ev.Phase = ""
+    outcome: Outcome = ""  # of its last turn
     title: str = ""
+    project: str = ""  # the name that a repository's clones and worktrees share
+    permission_mode: str = ""
     version: str = ""
     model: str = ""
     folder: str = ""
@@ -48,6 +87,7 @@ class SessionFacts(Struct, gc=False):
     original_start: str = ""  # where its times have been moved
     part: int = 0  # from 2, on a live session's further roots
     is_stale: bool = False
+    turns_apart: bool = False  # each is a trace of its own
     dropped_spans: int = 0
 
 
@@ -58,6 +98,7 @@ class Facts(Struct, kw_only=True, gc=False):
     agent_name: str = ""
     provider: str = ""
     skill: str = ""
+    project_folder: str = ""
     estimated: bool = False  # its times are stand-ins
     outlives_parent: bool = False
     unfinished: bool = False
@@ -72,6 +113,7 @@ class Facts(Struct, kw_only=True, gc=False):
     session: SessionFacts | None = None
     totals: Totals | None = None
     index: int = 0
+    slash_command: str = ""
     cause: str = ""
     agent_id: str = ""
     moments: tuple[Moment, ...] = ()
@@ -90,6 +132,8 @@ class Facts(Struct, kw_only=True, gc=False):
     tier: str = ""
     region: str = ""
     cost: float | None = None
+    cost_by_agent: bool = False  # no list has the model's price
+    likely_cost: float | None = None  # with the estimated output in place of a placeholder
     prices: int = 0  # of overhead: the responses with no listed price whose cost it holds
     completes: int = 0  # of overhead: the incomplete responses that it makes whole
 
@@ -111,21 +155,33 @@ class Facts(Struct, kw_only=True, gc=False):
     person_ms: int | None = None
     approved: bool | None = None
     decided_by: str = ""
+    attempted: str = ""  # the file of a call that failed, and so has no effect
+    agent_missing: bool = False  # it started a sub-agent whose work is not in the input
 
     # What it did
     effects: tuple[SideEffect, ...] = ()
     file_counts: dict[ev.Action, int] | None = None  # only where paths are hidden
     effects_incomplete: bool = False
     effects_dropped: int = 0
+    changes: tuple[FileChange, ...] = ()
+    lines_added: int = 0
+    lines_removed: int = 0
     vcs_changes: tuple[VcsChange, ...] = ()
     risks: tuple[Risk, ...] = ()
 
     # What was said
     prompt: str = ""
-    reply: str = ""
+    reply: str = ""  # of a turn, sub-agent or session, the last
+    inputs: tuple[str | ToolResult, ...] = ()  # the prompts and results that are new to a response
+    requests: tuple[ToolRequest, ...] = ()  # the calls that it made
     reasoning: str = ""
     arguments: str = ""
     result: str = ""
+
+    @property
+    def short_id(self) -> str:
+        """The start of the session's id."""
+        return found[0] if (found := _SHORT_ID.match(self.session_id)) else ""
 
     def targets(self, action: ev.Action) -> tuple[str, ...]:
         """Each once, and no patterns."""

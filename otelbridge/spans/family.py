@@ -26,6 +26,9 @@ class _Delegation(Struct):
     name: str = ""
     background: bool = False
     claimed: bool = False
+    prompt: str = ""
+    child: str = ""
+    tool_calls: int = 0  # the child's, as the parent was told
 
     @property
     def call_span(self) -> Span | None:
@@ -53,7 +56,7 @@ class Family:
         self._by_call: dict[tuple[str, str], _Delegation] = {}
         self._by_child: dict[str, _Delegation] = {}
         self._by_prompt: dict[str, deque[_Delegation]] = {}
-        self._held_calls: list[OpenCall] = []
+        self._held: list[tuple[OpenCall, _Delegation]] = []
 
     def add(self, state: AgentState, event: ev.Event) -> None:
         """Open a sub-agent's span with the first event of its own."""
@@ -76,6 +79,7 @@ class Family:
     def started(self, state: AgentState, event: ev.AgentStarted) -> None:
         state.name = state.name or event.name
         state.ready = event.time or state.ready
+        state.prompted(self._tree.describe.said(event.prompt))
         if child := self._open.get(event.agent):
             child.parent = event.parent or child.parent
             child.call_id = child.call_id or event.call_id
@@ -83,7 +87,7 @@ class Family:
                 child.scope.span.cover(event.time, event.time)
             if event.prompt and not child.prompt_digest:
                 child.prompt_digest = digest(event.prompt)
-                child.prompt = event.prompt if self._tree.describe.shows_content else ""
+                child.prompt = event.prompt if self._tree.describe.shows_conversation else ""
 
     def spawned(self, state: AgentState, event: ev.AgentSpawned) -> None:
         delegation = self._by_call.get((event.agent, event.call_id))
@@ -94,9 +98,15 @@ class Family:
                 self._by_call[event.agent, event.call_id] = delegation
             if call and not call.held:
                 call.held = True
-                self._held_calls.append(call)
+                self._held.append((call, delegation))
         delegation.name = event.name or delegation.name
         delegation.background |= event.background
+        delegation.child, delegation.tool_calls = (
+            event.child or delegation.child,
+            max(event.tool_calls, delegation.tool_calls),
+        )
+        if self._tree.describe.shows_conversation:
+            delegation.prompt = event.prompt or delegation.prompt
         if event.child:
             delegation.claimed = True
             self._by_child.setdefault(event.child, delegation)
@@ -163,12 +173,22 @@ class Family:
         self._release_calls()
 
     def _release_calls(self) -> None:
-        for call in self._held_calls:
+        for call, delegation in self._held:
             if call.ended and call.held:
                 call.held = False
+                self._mark_if_missing(call, delegation)
                 call.span.parent_id = call.span.parent_id or call.scope.span.span_id
                 self._tree.release(call.span, call.scope)
-        self._held_calls = [call for call in self._held_calls if call.held]
+        self._held = [pair for pair in self._held if pair[0].held]
+
+    def _mark_if_missing(self, call: OpenCall, delegation: _Delegation) -> None:
+        """A parent was told of work that the input does not hold, so totals are lower bounds."""
+        state = self._states.get(delegation.child)
+        if delegation.child and delegation.tool_calls and not (state and state.call_span_ids):
+            call.span.agent_missing = call.span.effects_incomplete = True
+            totals = self._tree.totals_of(call.scope)
+            totals.missing_agents += 1
+            totals.incomplete_calls += 1
 
     def _named_delegation(self, agent: str, child: _Child) -> _Delegation | None:
         parent = "" if child.parent == self._tree.session_id else child.parent
@@ -224,7 +244,7 @@ class Family:
             span.estimated = True
         span.end = max(span.end, span.start + MIN_DURATION)
         name = child.state.name or (delegation.name if delegation else "") or "subagent"
-        tree.describe.agent(span, name, child.prompt)
+        tree.describe.agent(span, name, child.prompt or (delegation.prompt if delegation else ""))
         if end and end.error_type:
             tree.describe.failure(span, end.error_type)
         if child.scope.parent and not self._fit(span, child.scope.parent, delegation):

@@ -1,9 +1,30 @@
-"""What a span is called."""
+"""What a span is called. A name is made of the span's own facts, so it shows nothing that they may not."""
 
 from __future__ import annotations
 
-from otelbridge.spans.attributes import OPERATIONS
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+
+from otelbridge.effects.shell.programs import find_program
+from otelbridge.spans.attributes import OPERATIONS, base_name
+from otelbridge.spans.json_text import structure_of
+from otelbridge.spans.options import SpanNames
 from otelbridge.spans.span import Span
+from otelbridge.spans.titles import title_of
+from otelbridge.words import printable
+
+_LENGTH, _LEAST_QUOTED, _LONGEST_DETAIL = 80, 30, 44
+_WORD = re.compile(r"[A-Za-z][\w:.-]{0,23}")
+_FILE = re.compile(r"[\w@~.\[\]/\\-]*(?:/[\w.-]+/?|\w\.[A-Za-z]\w{0,5})(?=$|::)")
+_END_OF_COMMAND = re.compile(r"[|;&<>()\n]| \d>")
+_QUOTED = re.compile(r"""'[^']*'?|"[^"]*"?""")
+# After these, the next word says more than they do.
+_GROUPS = frozenset(
+    ("run", "exec", "x", "dlx", "compose", "pr", "issue", "mr", "stash", "worktree", "pip", "mod")
+)
+_TAKES_TASK = frozenset(("make", "just", "task", "rake", "gradle", "gradlew", "mvn", "nx", "turbo", "mise"))
+_ASKED = ("pattern", "query", "description", "subject")  # arguments that say what a call is after
 
 
 def subject_of(span: Span) -> str:
@@ -17,6 +38,104 @@ def subject_of(span: Span) -> str:
     return span.program if kind == "process" else span.agent_name
 
 
+def name_of(span: Span, style: SpanNames) -> str:
+    return plain_name(span) if style == "plain" else descriptive_name(span)
+
+
 def plain_name(span: Span) -> str:
+    """Few enough to group by."""
     verb = span.kind if span.kind == "overhead" else OPERATIONS.get(span.kind, span.kind)
     return f"{verb} {subject_of(span)}".rstrip()
+
+
+def descriptive_name(span: Span) -> str:
+    """The plain name, and then what tells the span from its neighbours."""
+    name, kind = plain_name(span), span.kind
+    if kind == "model":
+        return _quoting(name, span.reply) if span.reply else name
+    if kind == "tool" or kind == "process":
+        if detail := _detail(span):
+            name = f"{name} {_shortened(printable(detail), _LONGEST_DETAIL)}"
+        if span.lines_added or span.lines_removed:
+            name = f"{name} +{span.lines_added} -{span.lines_removed}"
+        return name
+    said = span.prompt
+    if session := span.session:
+        branch = "" if session.branch == "HEAD" else _shortened(session.branch, 24)
+        ending = f"({session.outcome})" if session.outcome in ("failed", "interrupted", "limit") else ""
+        part = f"part {session.part}" if session.part else ""
+        words: tuple[str, ...] = (
+            name,
+            _shortened(session.project, 24),
+            branch,
+            span.short_id,
+            part,
+            ending,
+        )
+        said = title_of(session.title, said)
+    elif kind == "turn":
+        words = name, f"#{span.index}", span.slash_command
+        said = title_of("", said.removeprefix(span.slash_command))
+    else:
+        words = name, span.cause and f"woken by {span.cause}"
+    return _quoting(printable(" ".join(filter(None, words))), said)
+
+
+def _quoting(name: str, text: str) -> str:
+    opening = " ".join(text[: 4 * _LENGTH].split())
+    room = max(_LENGTH - len(name) - 2, _LEAST_QUOTED)
+    return f"{name}: {_shortened(printable(opening), room)}" if opening else name
+
+
+def _shortened(text: str, limit: int) -> str:
+    return text if len(text) <= limit else f"{text[: limit - 1].rstrip()}…"
+
+
+def _detail(span: Span) -> str:
+    if span.skill:
+        return ""
+    if span.command and span.program and (detail := _of_command(span.program, span.command)):
+        return detail
+    if span.file_counts is None:
+        for action in ("connection", "written", "deleted", "read"):
+            for effect in span.effects:
+                if effect.action == action and action == "connection":
+                    return effect.target.removesuffix(":443").removesuffix(":80")
+                if effect.action == action:
+                    files = {it.target for it in span.effects if it.action == action}
+                    return base_name(effect.target) + (
+                        f" and {len(files) - 1} more" if len(files) > 1 else ""
+                    )
+    if span.attempted:
+        return base_name(span.attempted)
+    if span.arguments and not span.program and isinstance(fields := structure_of(span.arguments), dict):
+        return next((it for key in _ASKED if isinstance(it := fields.get(key), str)), "")
+    return ""
+
+
+@lru_cache(maxsize=1024)
+def _of_command(program: str, command: str) -> str:
+    """Its subcommand or task, or else the first file that it names."""
+    command = _QUOTED.sub("''", command)
+    found = (
+        re.search(rf"(?:^|(?<=[\s/\\(;&|])){re.escape(program)}(?=\s)", command) if " " in command else None
+    )
+    if not found:
+        return ""
+    words = _END_OF_COMMAND.split(command[found.end() :], 1)[0].split()
+    if named := " ".join(_subcommands(program, words)):
+        return named
+    operands = find_program(program).split(words)[1]
+    return next((base_name(it[0]) for it in map(_FILE.match, operands) if it), "")
+
+
+def _subcommands(name: str, words: list[str]) -> Iterator[str]:
+    program = find_program(name)
+    for _ in range(2):
+        words = program.split(words)[1]
+        takes_word = program.subcommands or name in _TAKES_TASK or name in _GROUPS
+        if not (takes_word and words and _WORD.fullmatch(words[0])):
+            return
+        name, *words = words
+        yield name
+        program = (program.subcommands or {}).get(name) or find_program("")

@@ -7,9 +7,11 @@ from typing import Literal
 
 from otelbridge.effects.risks import Allowed
 from otelbridge.redaction import Redactor
+from otelbridge.spans.dialects import Dialect
 from otelbridge.spans.prices import Prices
 
-Content = Literal["none", "commands", "full"]
+Content = Literal["none", "commands", "conversation", "full"]
+SpanNames = Literal["descriptive", "plain"]
 TracePer = Literal["session", "turn"]
 
 
@@ -21,4 +23,6 @@ class Options:
     prices: Prices = field(default_factory=Prices)
     redactor: Redactor = field(default_factory=Redactor)
     allowed: Allowed = field(default_factory=Allowed)
-    project_in_name: bool = False  # of the root span
+    project_in_name: bool = False  # of the root span, where names are plain
+    span_names: SpanNames = "descriptive"
+    dialect: Dialect = field(default_factory=Dialect)

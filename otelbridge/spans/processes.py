@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import deque
 from typing import NamedTuple
 
-from otelbridge.events import BackgroundEnded, ProcessEnded, ProcessStarted
+from otelbridge.events import BackgroundEnded, ProcessEnded, ProcessStarted, Shell
 from otelbridge.spans.span import MIN_DURATION, Link, Span
 from otelbridge.spans.tree import Scope, Tree
 
@@ -51,7 +51,7 @@ class Processes:
         else:
             process = _Process(self._tree.open("process", event, event.id), scope, event)
             process.span.start = max(process.span.end - duration, 1)
-        self._settle(process, event.command, cwd, event.exit_code)
+        self._settle(process, event.command, cwd, event.exit_code, event.shell)
         return True
 
     def settle_all(self, cwd: str) -> None:
@@ -62,10 +62,12 @@ class Processes:
                 self._settle(process, "", cwd, None)
         self._running.clear()
 
-    def _settle(self, process: _Process, command: str, cwd: str, exit_code: int | None) -> None:
+    def _settle(
+        self, process: _Process, command: str, cwd: str, exit_code: int | None, shell: Shell = ""
+    ) -> None:
         span, scope, opening = process
         span.end = max(span.end, span.start + MIN_DURATION)
-        self._tree.describe.process(span, opening.name, command or opening.command, cwd, exit_code)
+        self._tree.describe.process(span, opening.name, command or opening.command, cwd, exit_code, shell)
         self._tree.settle(span, scope)
 
 

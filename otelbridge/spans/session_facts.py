@@ -40,8 +40,9 @@ class SessionDescription:
         self.phase = event.phase or self.phase
         if event.title.strip() and event.titled_by_person >= self._titled_by_person:
             self.title, self._titled_by_person = lines[event.title.strip()], event.titled_by_person
-            if self._describe.shows_content:
+            if self._describe.shows_conversation:
                 self.facts.title = self.title
+        self.facts.permission_mode = names[event.permission_mode] or self.facts.permission_mode
         self._provider = lines[provider_name(event.provider)] or self._provider
         if event.repository_url:
             self._describe.remotes.learn("origin", event.repository_url)
@@ -55,6 +56,9 @@ class SessionDescription:
                 setattr(self.facts, _FIELDS[key], lines[str(value)])
             elif value != "" and (key in self._supplied or len(self._supplied) < _MAX_ATTRIBUTES):
                 self._supplied[names[key]] = lines[value] if isinstance(value, str) else value
+
+    def project_folder(self, cwd: str, before: str) -> str:
+        return self._describe.project_folder(cwd, self._git_root(cwd), before)
 
     def describe(self, root: Span, fallback_cwd: str) -> SessionFacts:
         facts = root.session = structs.replace(self.facts)

@@ -11,9 +11,9 @@ from otelbridge.effects.paths import resolve
 from otelbridge.effects.shell import Reading
 from otelbridge.effects.shell.vocabulary import is_known_word
 from otelbridge.events import Action, Effect, Evidence
-from otelbridge.spans.facts import SideEffect
+from otelbridge.spans.facts import HIDDEN_PATH, SideEffect
 from otelbridge.spans.span import Span
-from otelbridge.spans.text import HIDDEN_PATH, Cleaned
+from otelbridge.spans.text import Cleaned
 
 FILE_ACTIONS = frozenset(("read", "written", "deleted"))
 

@@ -5,12 +5,14 @@ from __future__ import annotations
 from msgspec import Struct, field
 
 from otelbridge.spans.attributes import Attributes, SpanEvent, Value, attributes_of, events_of
+from otelbridge.spans.dialects import Dialect
 from otelbridge.spans.facts import Facts, Kind
 
 __all__ = ["MIN_DURATION", "SCHEMA_URL", "Attributes", "Kind", "Link", "Span", "SpanEvent", "Value"]
 
 SCHEMA_URL = "https://opentelemetry.io/schemas/1.45.0"  # of the semantic conventions that spans follow
 MIN_DURATION = 1_000  # Jaeger counts in microseconds and warns of a span that lasts none
+_GENERIC = Dialect()
 
 
 class Link(Struct, gc=False):
@@ -32,17 +34,26 @@ class Span(Facts, gc=False):
     parent_id: bytes = b""
     error: str | None = None  # the status message of a failed span, which may be empty
     links: list[Link] = field(default_factory=list)
+    dialect: Dialect = _GENERIC
 
     @property
     def attributes(self) -> Attributes:
         """As they are exported. Made anew each time, from the facts."""
-        attributes = attributes_of(self, self.kind, self.error)
-        return self.supplied | attributes if self.supplied else attributes
+        dialect = self.dialect
+        attributes = attributes_of(self, self.kind, self.error, dialect.value_limit)
+        dialect.add(attributes, self, self.kind, self.name)
+        if self.supplied:
+            attributes = self.supplied | attributes
+        dialect.limit(attributes)
+        return attributes
 
     @property
     def events(self) -> list[SpanEvent]:
         """As they are exported. Made anew each time, from the facts."""
-        return events_of(self, self.start)
+        events = events_of(self, self.start)
+        for event in events:
+            self.dialect.limit(event.attributes)
+        return events
 
     def cover(self, start: int, end: int) -> None:
         """Widen the span to hold this interval."""

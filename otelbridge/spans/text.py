@@ -8,13 +8,13 @@ from copy import copy
 
 from otelbridge.redaction import Redactor
 from otelbridge.redaction.values import Span, occurrences
+from otelbridge.spans.facts import HIDDEN_PATH
+from otelbridge.spans.json_text import CUT_MARK, fitted, structure_of
 from otelbridge.spans.options import Content
 
 NAME_LIMIT = 200
 LINE_LIMIT = 2_000  # Tempo cuts attributes at 2,048 bytes, and would take our mark off
 CONTENT_LIMIT = 32_000
-CUT_MARK = "…[cut]"
-HIDDEN_PATH = "[path]"
 
 _LOOKAHEAD = 8_000  # redaction sees this far past a cut, so that a secret across it is still recognised
 _REMEMBERED = 10_000
@@ -63,7 +63,9 @@ class ContentFilter:
     def __init__(self, content: Content, redactor: Redactor) -> None:
         self.shows_paths = not redactor.hides_paths
         self.shows_commands = content != "none"
-        self.shows_content = content == "full" and self.shows_paths  # any word of free text may be a path
+        # Any word of free text may be a path.
+        self.shows_conversation = content in ("conversation", "full") and self.shows_paths
+        self.shows_content = content == "full" and self.shows_paths
         self.names = Cleaned(redactor, NAME_LIMIT)
         self.lines = Cleaned(redactor, LINE_LIMIT)
         self.redact = redactor.redact
@@ -72,6 +74,17 @@ class ContentFilter:
 
     def content(self, text: str) -> str:
         return clean(text, self._redactor, CONTENT_LIMIT)
+
+    def arguments(self, text: str) -> str:
+        """JSON stays JSON."""
+        shown = self.content(text)
+        if shown == text or structure_of(shown) is not None or (structure := structure_of(text)) is None:
+            return shown
+        # Only the whole shows which values are secrets by their keys, so it is redacted once more.
+        smaller = fitted(structure, CONTENT_LIMIT * 9 // 10, lambda it, size: clean(it, self._redactor, size))
+        shown = self.redact(smaller)
+        structure = structure_of(shown)
+        return fitted(shown if structure is None else structure, CONTENT_LIMIT)
 
     def error_line(self, line: str) -> str:
         return self.lines[line] if self.shows_paths or not re.search(_HINT_OF_A_PATH, line) else ""

@@ -29,19 +29,31 @@ class Totals(Struct, gc=False):
     thinking_nonempty: int = 0
     edits: int = 0
     edits_with_text: int = 0
+    lines_added: int = 0
+    lines_removed: int = 0
+    commits: int = 0
+    missing_agents: int = 0
+    estimated_output: int = 0  # all that was ever missing, mended or not
+    estimated_picodollars: int = 0  # what that would cost
 
     def add(self, other: Totals) -> None:
         for name, value in structs.asdict(other).items():
             if value:
                 setattr(self, name, getattr(self, name) + value)
 
-    def count_response(self, response: ModelResponded, cost: float | None) -> None:
+    def count_response(
+        self, response: ModelResponded, cost: float | None, likely_cost: float | None = None
+    ) -> None:
         self.model_calls += 1
         self._count_usage(response.usage, cost)
         if response.usage is None or response.usage_incomplete:
             self.incomplete_calls += 1
             recorded = response.usage.output if response.usage else 0
-            self.missing_output += max(response.estimated_output - recorded, 0)
+            missing = max(response.estimated_output - recorded, 0)
+            self.missing_output += missing
+            if cost is not None and likely_cost is not None:
+                self.estimated_output += missing
+                self.estimated_picodollars += round((likely_cost - cost) * 1e12)
 
     def count_overhead(self, usage: Usage | None, cost: float | None, unpriced: int) -> None:
         """It also holds the cost of `unpriced` responses."""
@@ -70,6 +82,14 @@ class Totals(Struct, gc=False):
     @property
     def cost(self) -> float | None:
         return self.picodollars / 1e12 if self.priced_calls else None
+
+    @property
+    def likely_cost(self) -> float | None:
+        """With the output that is still missing, by estimate."""
+        if self.missing_output <= 0 or not self.estimated_output:
+            return None
+        share = min(self.missing_output / self.estimated_output, 1)
+        return round(self.picodollars + self.estimated_picodollars * share) / 1e12
 
     @property
     def unpriced_calls(self) -> int:

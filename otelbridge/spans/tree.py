@@ -10,7 +10,7 @@ from otelbridge.spans.annotations import annotate
 from otelbridge.spans.describe import Describer
 from otelbridge.spans.facts import Moment
 from otelbridge.spans.ids import Ids
-from otelbridge.spans.names import plain_name
+from otelbridge.spans.names import name_of
 from otelbridge.spans.options import Options
 from otelbridge.spans.side_effects import Touched
 from otelbridge.spans.span import MIN_DURATION, Kind, Link, Span
@@ -62,6 +62,9 @@ class Tree:
         self.ids = Ids(session_id, options.salt)
         self.describe = Describer(options)
         self.per_turn = options.trace_per == "turn"
+        self.project_folder = ""
+        self._span_names = options.span_names
+        self._dialect = options.dialect
         self.settled: list[Span] = []
         self.clock = start or _NO_TIME
         self.guessed_times = False
@@ -95,7 +98,7 @@ class Tree:
         """A span that starts with this event."""
         time = self.time_of(event)
         span = Span(kind, "", None, time, time, b"", self.ids.span(kind, event.agent, key))
-        span.session_id = self.conversation_id
+        span.session_id, span.project_folder = self.conversation_id, self.project_folder
         if not event.time:
             self.guessed_times = span.estimated = True
         if event.ids:
@@ -175,7 +178,7 @@ class Tree:
         if self._annotations:
             for annotation in self._annotations.pop(span.span_id, ()):
                 annotate(span, annotation, self.describe.shown)
-        span.name = span.name or plain_name(span)
+        span.name, span.dialect = span.name or name_of(span, self._span_names), self._dialect
         if self._supplied:
             self._check_supplied_parent(span)
         if trace_id := scope.span.trace_id:
@@ -193,6 +196,7 @@ class Tree:
         span.end = max(span.end, span.start + MIN_DURATION)
         span.totals = scope.totals
         if scope.touches:
+            span.project_folder = span.project_folder or self.project_folder
             self.describe.effects(span, scope.touches)
         if scope.parent:
             self.totals_of(scope.parent).add(scope.totals)

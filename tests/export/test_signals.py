@@ -133,7 +133,7 @@ def test_a_repository_is_named_after_its_remote(tmp_path):
     (clone / ".git" / "config").write_text('[remote "origin"]\n\turl = git@example.com:acme/shop.git\n')
     it = session("one", START)
     it.records = [record | {"cwd": str(clone)} for record in it.records]
-    (tmp_path / "config.toml").write_text("project_in_name = true")
+    (tmp_path / "config.toml").write_text('project_in_name = true\nspan_names = "plain"')
     with receiver("grpc") as backend:
         run(tmp_path, "replay", it.save(tmp_path), *ALL, *to(backend), "--config", tmp_path / "config.toml")
     assert {point.labels["vcs.repository.name"] for point in backend.points} == {"shop"}

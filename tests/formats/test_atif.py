@@ -42,7 +42,7 @@ def test_steps_are_summed_and_copies_and_dispatches_are_not_responses(tmp_path):
     document = trajectory(*steps, answer(30, llm_call_count=3), final_metrics={"total_prompt_tokens": 9999})
     spans = replay(save(tmp_path, document))
     assert (spans.kinds, spans.tokens) == ({"session": 1, "turn": 1, "model": 4}, (530, 15, 400, 50))
-    assert (spans.root.name, spans.of("model")[0].name) == ("session solver", "chat gpt-5")
+    assert (spans.root.name, spans.of("model")[0].name) == ("session solver app run", "chat gpt-5")
     assert spans.root.attributes["otelbridge.time.estimated"] is True
 
 

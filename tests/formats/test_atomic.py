@@ -42,7 +42,7 @@ def test_a_record_alone_is_a_root_with_its_lifecycle_and_files(tmp_path):
         "otelbridge.files.written": (str(tmp_path / "src" / "cart.py"),),
     }
     assert root.attributes.items() >= expected.items()
-    assert (root.name, root.end) == ("session claude-code", parse_time(RECORD["ended_at"]))
+    assert (root.agent_name, root.end) == ("claude-code", parse_time(RECORD["ended_at"]))
     assert "PRIVATE" not in repr(root)
 
 

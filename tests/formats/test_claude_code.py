@@ -104,7 +104,7 @@ def test_a_background_command_is_matched_to_its_notification_which_wakes_the_age
     main.say()
     spans = replay(main.save(tmp_path))
     (process,) = spans.of("process")
-    assert (process.name, process.end - process.start) == ("process make", 32 * SECOND)
+    assert (process.name, process.end - process.start) == ("process make all", 32 * SECOND)
     assert process.attributes["otelbridge.background.exit_code"] == 2
     assert spans.parent(process) is spans.tool("one")
     assert [span.attributes["otelbridge.wakeup.cause"] for span in spans.of("wakeup")] == ["notification"]

@@ -291,4 +291,4 @@ def test_an_export_of_kilo_is_told_by_its_version(tmp_path):
     export = json.loads(max((FIXTURES / "opencode/export").iterdir()).read_text())
     export["info"]["version"] = "7.7.7"
     (tmp_path / "export.json").write_text(json.dumps(export))
-    assert replay(tmp_path).root.name == "session kilo"
+    assert replay(tmp_path).root.agent_name == "kilo"

@@ -60,7 +60,7 @@ def test_every_branch_counts_with_the_cache_in_its_input(tmp_path):
         750_000_000,
         "openai",
     )
-    assert spans.root.name == "session pi"
+    assert spans.root.agent_name == "pi"
 
 
 @pytest.mark.parametrize(
@@ -158,7 +158,7 @@ def test_omp_tells_a_persons_input_from_its_own(tmp_path):
     session.prompt(attribution="agent").add("custom", customType="session_exit", data={"kind": "signal"})
     session.say("aborted", [], NO_USAGE, errorMessage="Previous OMP process exited")
     spans = replay(session.save(tmp_path))
-    assert (spans.root.name, spans.skips.count) == ("session omp", 0)
+    assert (spans.root.agent_name, spans.skips.count) == ("omp", 0)
     assert spans.kinds == {"session": 1, "turn": 2, "wakeup": 1, "model": 3}
     assert spans.of("wakeup")[0].attributes["otelbridge.wakeup.cause"] == "async-result"
 

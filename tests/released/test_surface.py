@@ -49,6 +49,7 @@ def test_attribute_names():
 def test_the_samples_ids_and_names():
     (session,) = otelbridge.find_sessions(SAMPLE)
     spans = {
-        f"{it.trace_id.hex()} {it.span_id.hex()} {it.parent_id.hex()} {it.name}" for it in session.spans()
+        f"{it.trace_id.hex()} {it.span_id.hex()} {it.parent_id.hex()} {it.name}"
+        for it in session.spans(span_names="plain")
     }
     assert spans == set(SURFACE["sample"])

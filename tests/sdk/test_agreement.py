@@ -1,6 +1,7 @@
 """A live run and a replay of its event log agree on every attribute, whatever the program."""
 
 import contextlib
+import json
 import tempfile
 import time
 from pathlib import Path
@@ -95,7 +96,11 @@ def facts(span):
 
     moments = ("otelbridge.handoff", "otelbridge.model.failed")
     events = [(event.name, plain(event.attributes)) for event in span.events if event.name in moments]
-    return plain(span.attributes) | {
+    attributes = plain(span.attributes)
+    # A live response's span has ended before its calls begin, so only a replay lists them in its output.
+    messages = json.loads(attributes.pop("gen_ai.output.messages", "[]"))
+    attributes["said"] = [part for it in messages for part in it["parts"] if part["type"] != "tool_call"]
+    return attributes | {
         "name": span.name,
         "parent": span.parent_id,
         "status": span.error,
@@ -105,7 +110,9 @@ def facts(span):
 
 @settings(max_examples=80, deadline=None, suppress_health_check=list(HealthCheck), database=None)
 @given(
-    st.lists(st.tuples(work, failures), max_size=3), failures, st.sampled_from(["none", "commands", "full"])
+    st.lists(st.tuples(work, failures), max_size=3),
+    failures,
+    st.sampled_from(["none", "commands", "conversation", "full"]),
 )
 def test_every_attribute_agrees(turns, failure, content):
     with tempfile.TemporaryDirectory() as logs, capture() as captured:
@@ -114,7 +121,7 @@ def test_every_attribute_agrees(turns, failure, content):
             for steps, turn_failure in turns:
                 with ending_in(turn_failure, sdk.turn("Fix it")) as turn:
                     perform(steps, turn)
-        logged = {span.span_id: span for span in replay(Path(logs), content=content)}
+        logged = {span.span_id: span for span in replay(Path(logs), content=content, span_names="plain")}
         for span in shaped(captured):
             # A request with no response has a span for its children's sake. In the log it is an event.
             if span.kind != "model" or "gen_ai.response.model" in span.attributes:

@@ -66,12 +66,12 @@ def facts(span):
     return span.name, span.start, effects(span), totals(span), attributes
 
 
-@pytest.mark.parametrize("content", ["none", "commands", "full"])
+@pytest.mark.parametrize("content", ["none", "commands", "conversation", "full"])
 @pytest.mark.parametrize("agent", [by_hand, by_events])
 def test_a_replay_of_the_log_agrees_with_the_live_spans(spans, tmp_path, agent, content):
     sdk.configure(content=content, observe=True, event_log="logs")
     agent()
-    live, logged = shaped(spans), replay(tmp_path / "logs", content=content)
+    live, logged = shaped(spans), replay(tmp_path / "logs", content=content, span_names="plain")
     assert outline(logged) == outline(live)
     for kind in live.kinds:
         assert [facts(span) for span in logged.of(kind)] == [facts(span) for span in live.of(kind)]
@@ -81,7 +81,7 @@ def test_a_replay_of_the_log_agrees_with_the_live_spans(spans, tmp_path, agent, 
     (file,) = (tmp_path / "logs").iterdir()
     text = file.read_text()
     assert SECRET not in text
-    assert ("private" in text) == (content == "full")
+    assert ("private" in text) == (content in ("conversation", "full"))
     assert ("| tail" in text) == (content != "none" and agent is by_hand)
     if sys.platform != "win32":
         assert (file.stat().st_mode & 0o777, file.parent.stat().st_mode & 0o777) == (0o600, 0o700)
