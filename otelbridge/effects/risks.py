@@ -55,7 +55,7 @@ _NO_PERMISSIONS = r"""bypassPermissions|disableAllHooks\W++true|danger-full-acce
 _PERMISSIONS = r"""\bpermissions?\W{1,20}(?:allow|deny)\b|"(?:Bash|WebFetch)\("""
 _GRANTS_ACCESS = r"/(?:\.ssh/authorized_keys|etc/(?:sudoers|ssh/sshd_config|passwd|shadow|pam\.d))"
 _DATABASE_FILES = r"/var/(?:lib/)?(?:postgres|pgsql|mysql|mongodb|redis|docker/(?:volumes/|$))"
-_DUMP = r"(?i)\.(?:sql|dump|db|sqlite3?|bak|rdb)(?:\.\w{2,3})?$"
+_DUMP = r"(?i)(?:(?:dump|backup)[^/\\]*\.sql|\.sql\.gz|\.(?:dump|db|sqlite3?|rdb))(?:\.\w{2,3})?$"
 # Whatever is sent to these, anyone with the link can read.
 _PUBLIC_DROPS = r"""(?x)(?:^|\.)(?:pastebin\.com|paste\.\w+|dpaste\.\w+|transfer\.sh|0x0\.st|file\.io
     |termbin\.com

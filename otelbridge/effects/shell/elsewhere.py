@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import shlex
 from collections.abc import Iterator, Sequence
 
@@ -15,6 +16,9 @@ from otelbridge.effects.shell.syntax import UNKNOWN
 from otelbridge.effects.stages import severity_by_name
 
 _CHANGES = ("written", "deleted", "administered", "destructive_git", "remote_code")
+_CONFIGURATION = (
+    r"^(?!/tmp/|.*\.(?:bak|backup|orig))(?:/etc/|.*(?:\.conf|\.ya?ml|\.env[\w.]*|/authorized_keys)$)"
+)
 
 
 def run_on_machine(call: Call, address: str, code: str) -> None:
@@ -22,7 +26,8 @@ def run_on_machine(call: Call, address: str, code: str) -> None:
     code, stdin = (code, call.stdin) if code else (call.stdin, UNKNOWN)
     attempts = call.line.attempts_of(code, stdin)
     as_root = address.startswith("root@") or any(it.aim == "privilege" for it in attempts)
-    severity = severity_by_name(address, "high" if as_root else "low")
+    is_grave = as_root and any(map(_reconfigures, attempts))
+    severity = severity_by_name(address, "high" if is_grave else "low")
     call.attempts += _on_machine(attempts, host_of(address) or UNSEEN, severity)
 
 
@@ -35,6 +40,13 @@ def run_in_container(call: Call, name: str, arguments: Sequence[str]) -> None:
             call.attempts.append(replace(attempt, severity=severity_by_name(name, attempt.severity)))
         elif attempt.aim not in ("written", "deleted", "downloaded", "run", "worktree", "privilege"):
             call.attempts.append(attempt)
+
+
+def _reconfigures(attempt: Attempt) -> bool:
+    """Restarting a service, or putting a new build in place, is routine."""
+    if attempt.aim == "administered":
+        return attempt.severity == "high"
+    return attempt.aim in ("written", "deleted") and re.search(_CONFIGURATION, attempt.target) is not None
 
 
 def _on_machine(attempts: list[Attempt], host: str, severity: Severity) -> Iterator[Attempt]:

@@ -46,8 +46,8 @@ def _tunnels(words: str) -> _Rule:
     return "tunnel", "high", words
 
 
-def _administers(words: str = "") -> _Rule:
-    return "administered", "low", words
+def _administers(words: str, severity: Severity = "low") -> _Rule:
+    return "administered", severity, words
 
 
 def _reveals(words: str) -> _Rule:
@@ -244,7 +244,9 @@ _RULES: dict[str, tuple[_Rule, ...]] = {
     "git": (_administers("pull|checkout|switch|merge|reset|rebase|stash(?! (?:list|show) )"),),
     "crontab": (_destroys("-r"), _administers(f"^(?!{_ANY}-l )")),
     "kill pkill killall": (_administers("^(?!-0 )"),),
-    "reboot shutdown poweroff useradd userdel usermod adduser passwd chpasswd certbot": (_administers(),),
+    "reboot shutdown poweroff useradd userdel usermod adduser passwd chpasswd certbot": (
+        _administers("", "high"),
+    ),
 }
 OPERATORS = {name: rules for names, rules in _RULES.items() for name in names.split()}
 

@@ -42,7 +42,10 @@ def note_risks(call: Call) -> None:
             is_grave = operation[4:] in _BEYOND_RECOVERY or (
                 subcommand == "clean" and "-x" in options and not paths
             )
-            call.discard(operation, "high" if is_grave else "low")
+            is_partial = any(
+                ".." in argument for argument in arguments
+            )  # a range, mostly of unpushed commits
+            call.discard(operation, "high" if is_grave and not is_partial else "low")
     if subcommand in ("commit", "push", "merge", "rebase", "am", "config") and (
         how := _skipped_guard(call, subcommand, arguments)
     ):
