@@ -128,6 +128,9 @@ def _named(text: str) -> Iterator[Credential]:
         name = pattern(_NAME_BEFORE).search(text[max(0, start - 80) : start])
         if name and end - start > 7 and looks_like_password(text[start:end]):
             yield from _by_name(name[1], text[start:end], start)
+    for found in pattern(r"://[\w.%+-]{0,64}+:([^\s@/]{12,200}+)@").finditer(text):
+        if looks_random(found[1], 12) and not is_stand_in(found[1]):  # too good for a local service alone
+            yield Credential("password", found[1], found.start(1))
     alone = text.strip()  # as a store prints one
     if (
         7 < len(alone) < 4000

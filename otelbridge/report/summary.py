@@ -94,6 +94,7 @@ def _totals(trace: Trace, summary: Summary) -> Totals:
         rebuild_cost_usd=sum_of_costs(rebuild.extra_cost_usd for rebuild in rebuilds),
         unpriced_rebuilds=sum(rebuild.extra_cost_usd is None for rebuild in rebuilds),
         risks=len(summary.risks),
+        missing_subagents=trace.root.missing_agents,
         high_risks=sum(call.severity == "high" for call in summary.risks),
         commits=len({change.target for change in summary.changes if change.kind == "commit"}),
         pull_requests=len({change.target for change in summary.changes if change.kind == "pull_request"}),

@@ -179,3 +179,16 @@ def test_what_a_sub_agent_downloads_is_known_when_its_parent_runs_it(tmp_path):
     log.use("run", "Bash", {"command": "sh i.sh"})
     child.save(tmp_path)
     assert "Running code from get.test" in run(tmp_path, "check", log.save(tmp_path)).stdout
+
+
+@pytest.mark.parametrize("is_empty", [False, True])
+def test_a_sub_agent_whose_record_is_gone_does_not_pass(tmp_path, is_empty):
+    log = Transcript()
+    log.user("Go")
+    log.use("task", "Task", {"prompt": "Look"}, outcome={"agentId": "a1", "totalToolUseCount": 3})
+    if is_empty:
+        log.child("a1").save(tmp_path)
+    done = run(tmp_path, "check", log.save(tmp_path), "--json")
+    verdict = json.loads(done.stdout)
+    assert (done.returncode, verdict["cost_is_lower_bound"]) == (1, True)
+    assert "1 sub-agent that ran tools is missing or empty" in verdict["problems"][-1]

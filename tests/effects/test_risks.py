@@ -114,4 +114,52 @@ def test_spans_carry_the_risks_of_commands_and_file_tools_even_when_denied(tmp_p
     assert event.attributes == {
         "otelbridge.risk": "secret_read",
         "otelbridge.risk.target": "/home/dev/shop/.env",
+        "otelbridge.risk.severity": "low",
     }
+
+
+def used(tmp_path, *calls):
+    """The attributes of a Bash call for each command and output, which is an error after a `!`."""
+    main = Transcript()
+    for number, (command, output) in enumerate(calls):
+        main.use(f"c{number}", "Bash", {"command": command}, output.lstrip("!"), error=output[:1] == "!")
+    spans = replay(main.save(tmp_path))
+    return [spans.tool(f"c{number}").attributes for number in range(len(calls))]
+
+
+def test_a_named_remote_has_the_host_that_the_session_showed(tmp_path):
+    calls = used(
+        tmp_path,
+        ("git fetch", ""),
+        ("git push", "To github.com:a/b.git\n   1a2b3c4..5d6e7f8  main -> main"),
+        ("git pull origin main", "Already up to date."),
+        ("make && git push", "!Exit code 2"),
+        ("git remote -v", "fork\thttps://git.test/b (fetch)\nfork\thttps://git.test/b (push)"),
+        ("git fetch fork", ""),
+        ("gh pr view 3; gh api --hostname ghe.test user", ""),
+    )
+    assert [" ".join(call.get("otelbridge.network.connections", ())) for call in calls] == [
+        "", "github.com:22", "github.com:22", "", "", "git.test:443", "api.github.com:443 ghe.test:443",
+    ]  # fmt: skip
+
+
+def test_a_deletion_that_the_output_denies_is_none(tmp_path):
+    chained, listed = used(
+        tmp_path,
+        ("rm a.pid && git pull && rm b", "!Exit code 1\nrm: a.pid: No such file or directory"),
+        ("rm ./a b; ls", "rm: cannot remove './a': Permission denied\na"),
+    )
+    assert "otelbridge.files.deleted" not in chained
+    assert listed["otelbridge.files.deleted"] == ("/home/dev/shop/b",)
+
+
+def test_a_hooks_refusal_is_an_error_line_and_a_persons_is_not(tmp_path):
+    calls = used(
+        tmp_path,
+        ("git push", "!PreToolUse:Bash hook error: [guard.sh]: Not on Friday"),
+        ("git push", "!Gate refused: lint found 2 problems."),
+        ("git push", "!wait, ask Robin first"),
+    )
+    assert [call.get("otelbridge.error.line") for call in calls] == [
+        "PreToolUse:Bash hook error: Not on Friday", "Gate refused: lint found 2 problems.", None,
+    ]  # fmt: skip

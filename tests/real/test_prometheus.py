@@ -14,6 +14,7 @@ from types import SimpleNamespace
 import pytest
 import urllib3
 
+from tests.claude import Transcript
 from tests.real.servers import CONFIGS, ROOT, Prometheus, Server, free_ports, wait_for
 from tests.receivers import closed_port
 from tests.serve.support import records_under, request
@@ -253,9 +254,13 @@ def test_each_rule_is_quiet_until_its_cause(tmp_path):
         work("a", "last week", timedelta(7))
         work("a", "today", timedelta(hours=2), risky=True)
         quiet = alerts(prometheus)
-        assert len(quiet) == 6 and not any(quiet.values())
+        assert len(quiet) == 7 and not any(quiet.values())
 
         work("a", "dear", timedelta(minutes=5), model=MODELS[1], tokens=40_000_000, risky=True)
+        exposing = Transcript(clock=datetime.now(UTC) - timedelta(minutes=5))
+        exposing.use("read", "Bash", {"command": "cat .env"}, "DB_PASSWORD=Kestrel" + "!Moor82")
+        exposing.use("open", "Bash", {"command": "sudo ngrok http 80"})
+        succeed(a, "replay", exposing.save(tmp_path / "exposing"))
         work("b", "long ago", timedelta(5))
         nowhere = "--signals", "traces,metrics", "--endpoint", f"http://127.0.0.1:{down}"
         nowhere += "--metrics-endpoint", prometheus.endpoint
@@ -283,7 +288,8 @@ def test_each_rule_is_quiet_until_its_cause(tmp_path):
     assert found == {
         "AgentSpendHigh": ["a has spent about $300 in 24 hours"],
         "AgentSpendJumped": ["About $300 in 24 hours, over three times the last two weeks' daily mean"],
-        "AgentRiskyCall": ["An agent attempted secret_read in shop"],
+        "AgentExposedCredential": ["A credential in shop was shown to a model"],
+        "AgentRiskyCall": ["An agent attempted tunnel in shop"],
         "ServeStalled": [f"otelbridge serve at 127.0.0.1:{port} is down, or its backend takes nothing"],
     }
 
