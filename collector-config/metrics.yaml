@@ -13,9 +13,13 @@ connectors:
       unit: s
       explicit:
         buckets: [100ms, 500ms, 1s, 2s, 5s, 15s, 30s, 1m, 2m, 5m, 15m, 1h]
+    exclude_dimensions: [span.name]  # descriptive names are too many
     dimensions:
       - name: otelbridge.kind
+      - name: gen_ai.agent.name
+      - name: gen_ai.request.model
       - name: gen_ai.tool.name
+      - name: process.executable.name
       - name: error.type
       - name: team
 

@@ -91,6 +91,7 @@ class ConfigFile(Struct, forbid_unknown_fields=True):
     project_in_name: bool = False
     resource: dict[str, str] = {}
 
+    transcript_folders: list[_Folder] = []
     stale_after: _Seconds = 600
     outbox_mib: Annotated[float, Meta(gt=0, le=1e9)] = 256
 
@@ -128,28 +129,31 @@ def parse_config(text: str, path: Path) -> dict[str, Any]:
     """The keys that it sets, checked."""
     if not text:
         return {}
-    import tomllib
-    from difflib import get_close_matches
-
+    table: dict[str, Any] = {}
     try:
-        table = tomllib.loads(text)
-        for key in table.keys() - ConfigFile.__struct_fields__:
-            near = get_close_matches(key, ConfigFile.__struct_fields__, 1)
-            raise ValueError(f"unknown setting {key!r}" + (f"; did you mean {near[0]!r}?" if near else ""))
+        table = msgspec.toml.decode(text)
         for section in ("headers", "metrics_headers", "logs_headers", "resource"):
             if isinstance(inner := table.get(section), dict):
                 table[section] = dict(_dotted(inner))
                 for key in (inner.keys() - {"version"}).intersection(ConfigFile.__struct_fields__):
                     raise ValueError(f"{key} stands under [{section}]; move it above the first [table]")
-        for key, kind in CHOICES.items():
-            if key in table:
-                check_choice(table[key], kind, f"{path}: {key}")
         msgspec.convert(table, ConfigFile)
-        return table
     except (ValueError, RecursionError) as error:
-        wanted = "a host's name, with no scheme or port" if "$.allow_hosts" in str(error) else "a full path"
-        problem = re.sub(r"Expected `str` matching regex .* - at", f"expected {wanted} - at", str(error))
-        raise SettingError(f"{path}: " + re.sub(r"(.*) - at `\$\.(.*)`", r"\2: \1", problem)) from None
+        raise SettingError(f"{path}: {_in_plain_words(str(error), table, path)}") from None
+    return table
+
+
+def _in_plain_words(problem: str, table: dict[str, Any], path: Path) -> str:
+    from difflib import get_close_matches
+
+    for key in table.keys() - ConfigFile.__struct_fields__:
+        near = get_close_matches(key, ConfigFile.__struct_fields__, 1)
+        return f"unknown setting {key!r}" + (f"; did you mean {near[0]!r}?" if near else "")
+    for key in CHOICES.keys() & table.keys():
+        check_choice(table[key], CHOICES[key], f"{path}: {key}")
+    wanted = "a host's name, with no scheme or port" if "$.allow_hosts" in problem else "a full path"
+    problem = re.sub(r"Expected `str` matching regex .* - at", f"expected {wanted} - at", problem)
+    return re.sub(r"(.*) - at `\$\.(.*)`", r"\2: \1", problem)
 
 
 def check_choice(value: object, kind: object, source: str) -> None:

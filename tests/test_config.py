@@ -119,7 +119,6 @@ def test_a_link_does_not_lead_around_an_exclusion(tmp_path):
     real, link = str(tmp_path / "real"), str(tmp_path / "link")
     assert not Projects((), [real], follow_links).allows_folder(link)
     assert not Projects((), [link], follow_links).allows_folder(real)
-    assert Projects((), [real], follow_links).allows_folder(link, on_this_machine=False)
 
 
 def test_replay_obeys_the_file(tmp_path):

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shutil
+import signal
 import socket
 import subprocess
 import time
@@ -42,6 +43,8 @@ def wait_for(probe, what="it", seconds=60):
 class Server:
     """A program with only the given environment. It can be stopped and started again on its ports."""
 
+    patience = 60  # seconds in which to start
+
     def __init__(self, command, environ, ports, log):
         self._command = [str(word) for word in command]
         self._environ = {name: str(value) for name, value in environ.items()}
@@ -51,16 +54,22 @@ class Server:
     def start(self):
         with self.log.open("ab") as log:
             self.process = subprocess.Popen(
-                self._command, env=self._environ, cwd=self.log.parent, stdout=log, stderr=log
+                self._command,
+                env=self._environ,
+                cwd=self.log.parent,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
             )
         try:
-            wait_for(self._is_ready, f"{self._command[0]} to listen (see {self.log})")
+            wait_for(self._is_ready, f"{self._command[0]} to listen (see {self.log})", self.patience)
         except BaseException:
             self.kill()
             raise
 
     def kill(self):
-        self.process.kill()
+        if self.process.poll() is None:
+            os.killpg(self.process.pid, signal.SIGKILL)  # with its workers
         self.process.wait()
 
     def _is_ready(self):

@@ -133,7 +133,16 @@ def test_jaeger_shows_the_tree_that_a_file_gets(sessions, protocol, route, repla
     assert set().union(*map(jaeger.search, jaeger.services())) == set(traces)
 
 
-@pytest.mark.parametrize("key", ["otelbridge.file.written", "otelbridge.error.fingerprint"])
+@pytest.mark.parametrize(
+    "key",
+    [
+        "otelbridge.file.written",
+        "otelbridge.file.relative_path",
+        "file.name",
+        "otelbridge.session.short_id",
+        "otelbridge.error.fingerprint",
+    ],
+)
 def test_one_tag_search_finds_the_session(sample, jaeger, key):
     trace_id, spans = sample
     found = {

@@ -70,7 +70,7 @@ def test_the_ci_step(tmp_path, jaeger, command, is_up, code):
     assert ("::warning::" in done.stdout) != is_up
     if is_up:
         found = jaeger.trace(trace, 5)
-        (root,) = [span for span in found["spans"] if span["operationName"] == "session claude-code"]
+        (root,) = [span for span in found["spans"] if span["operationName"].startswith("session claude-code")]
         assert root["references"][0]["spanID"] == PARENT
         assert trace in jaeger.search("claude-code", {"cicd.pipeline.run.id": "77"})
 

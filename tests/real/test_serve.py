@@ -133,6 +133,7 @@ def metrics_receiver():
                 for metric in (metric for scope in group.scope_metrics for metric in scope.metrics):
                     for point in metric.sum.data_points:
                         labels = values(point.attributes)
+                        assert "span.name" not in labels
                         if metric.name != "agent.calls":
                             sums[metric.name] += point.as_int + point.as_double
                         elif labels.get("otelbridge.kind") == "tool":

@@ -1,4 +1,4 @@
-"""Canaries are planted in calls, and looked for in everything that is exported."""
+"""Canaries are planted in calls, and looked for in every span's name and facts."""
 
 import json
 
@@ -64,7 +64,7 @@ def shell(command, ending, output=""):
     st.lists(canaries, min_size=3, max_size=3, unique=True),
     st.sampled_from(AROUND),
     st.sampled_from(ENDINGS),
-    st.sampled_from(["none", "commands", "full"]),
+    st.sampled_from(["none", "commands", "conversation", "full"]),
 )
 def test_what_is_redacted_in_a_command_comes_back_nowhere(place, planted, around, ending, content):
     command = around.format(place.format(**dict(zip("abc", planted, strict=True))))
@@ -116,7 +116,7 @@ PATH_ERRORS = [
     st.sampled_from(PATH_PLACES),
     st.sampled_from(PATH_ERRORS),
     st.sampled_from(ENDINGS),
-    st.sampled_from(["none", "commands", "full"]),
+    st.sampled_from(["none", "commands", "conversation", "full"]),
 )
 def test_with_no_paths_none_is_exported(place, error, ending, content):
     events = [

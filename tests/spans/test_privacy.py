@@ -24,6 +24,7 @@ def session(tmp_path):
     [
         ("none", ""),
         ("commands", "<<EOF LINE"),
+        ("conversation", "<<EOF LINE PROMPT REPLY"),
         ("full", "<<EOF LINE PROMPT REASONING REPLY BODY OUTPUT NOISE ARGUMENT TOOLFAULT"),
     ],
 )
@@ -40,7 +41,7 @@ def test_each_level_shows_what_it_says_and_no_more(session, content, shown):
         "ARGUMENT",
         "TOOLFAULT",
     ]
-    exported = repr(replay(session, content=content))
+    exported = repr([(span, span.attributes) for span in replay(session, content=content)])
     assert [word for word in words if word in exported] == shown.split()
 
 
