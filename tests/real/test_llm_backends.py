@@ -84,7 +84,7 @@ def test_phoenix_shows_the_session(phoenix, tmp_path):
     assert inputs == {
         "Why is the total off?",
         "def total(): ...",
-        "Exit code 1\nE   AssertionError",
+        "E   AssertionError",
         "Thanks",
     }
     calls = [
