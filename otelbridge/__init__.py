@@ -1,6 +1,6 @@
 """Coding agents' sessions as OpenTelemetry traces."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["Entry", "Event", "History", "Ledger", "OtelbridgeError", "Session", "Span", "find_sessions"]
 
 # Every hook call imports this file, so it imports nothing, not even `typing`, until a name is used.

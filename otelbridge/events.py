@@ -32,7 +32,7 @@ class Effect(Struct, frozen=True, gc=False):
 class Change(Struct, frozen=True, gc=False):
     """What an edit did to one file's text. `formats.changes.hunks` gives it as a diff."""
 
-    path: str
+    path: str = ""
     added: int = 0  # lines
     removed: int = 0
     diff: str = ""  # unified hunks, where the source has them

@@ -23,6 +23,7 @@ from otelbridge.export.outbox import Outbox, Route
 from otelbridge.export.outbox_schema import FILE_NAME
 from otelbridge.export.settings import FILE
 from otelbridge.export.signals import Signal, amounts
+from otelbridge.export.timeline import Timeline
 from otelbridge.storage.database import exclusively, read_only_uri
 from otelbridge.storage.files import read_json, write_json
 from otelbridge.storage.locks import LockFile
@@ -66,7 +67,9 @@ def open_outbox(
                 write_json(folder / _OWNER, owner)
             users = stack.enter_context(LockFile(folder / _USERS))
             any(map(users.take, range(_MOST_USERS)))
-            outbox = Outbox(folder, settings.outbox_bytes, report, route=route, state_dir=state_dir)
+            outbox = Outbox(
+                folder, settings.outbox_bytes, report, route=route, timeline=Timeline(state_dir, report)
+            )
             stack.enter_context(outbox)
             for other in (it for it in earlier if it != folder):
                 with Outbox(other, report=report) as old:

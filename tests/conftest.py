@@ -11,3 +11,9 @@ def backend(tmp_path):
         configure(tmp_path, running)
         yield running
         stop_follower(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def own_state_dir(tmp_path_factory, monkeypatch):
+    """Code that runs in this process must not reach the real one."""
+    monkeypatch.setenv("OTELBRIDGE_STATE_DIR", str(tmp_path_factory.getbasetemp() / "default-state"))

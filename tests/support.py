@@ -8,18 +8,25 @@ from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import otelbridge
 from otelbridge.inputs.reading import SessionReader, Skips
 from otelbridge.inputs.sessions import Finder
 from otelbridge.spans.options import Options
 
 FIXTURES = Path(__file__).parent / "fixtures"
-SAMPLE = Path(__file__).parent.parent / "otelbridge" / "sample"
+ROOT = Path(__file__).parent.parent
+SAMPLE = Path(otelbridge.__file__).parent / "sample"
+
+
+def environment(home, **more):
+    """This home, and none of the machine's settings."""
+    kept = {name: os.environ[name] for name in ("PATH", "SYSTEMROOT", "USERNAME") if name in os.environ}
+    return {**kept, "HOME": str(home), "USERPROFILE": str(home), **more}
 
 
 def run(home, *arguments, env=None, stdin=b""):
-    """The real command, with this home and none of the machine's settings."""
-    kept = {name: os.environ[name] for name in ("PATH", "SYSTEMROOT") if name in os.environ}
-    environ = {**kept, "HOME": str(home), "USERPROFILE": str(home), "PYTHONUTF8": "1", **(env or {})}
+    """The real command."""
+    environ = environment(home, **env or {})
     command = [sys.executable, "-m", "otelbridge", *map(str, arguments)]
     done = subprocess.run(command, env=environ, input=stdin, capture_output=True, timeout=120)
     done.stdout, done.stderr = done.stdout.decode(errors="replace"), done.stderr.decode()

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import io
+import os
+import sys
 from importlib import import_module
 from typing import Any
 
@@ -73,4 +76,8 @@ class _Commands(click.Group):
 @click.version_option(__version__, "--version")
 def otelbridge() -> None:
     """Show coding agents' sessions as OpenTelemetry traces, with exact counts and side effects."""
+    # Windows gives a pipe or a file a code page that lacks most letters.
+    for stream in (sys.stdout, sys.stderr) if "PYTHONIOENCODING" not in os.environ else ():
+        if isinstance(stream, io.TextIOWrapper) and not stream.isatty():
+            stream.reconfigure(encoding="utf-8", errors=stream.errors)
     keep_list_prices()

@@ -27,7 +27,7 @@ from otelbridge.inputs.homes import agent_folders
 from otelbridge.inputs.reading import SessionReader
 from otelbridge.inputs.recency import changed_at
 from otelbridge.inputs.sessions import Finder, Session
-from otelbridge.live.hooks.agents import AGENTS, installed, read_settings
+from otelbridge.live.hooks.agents import AGENTS, installed, read_settings, why_ignored
 from otelbridge.live.hooks.presence import FAILURE, LOG
 from otelbridge.live.watch.state import Unfinished, read_all
 from otelbridge.outboxes import folder_of, outboxes_in
@@ -236,6 +236,8 @@ def _hooks_in(path: Path, name: str, install: str) -> Iterator[Finding]:
         yield Finding(name, f"the hooks in {path} run {program}, which is not there", install)
     elif settings.get("disableAllHooks") or settings.get("hooksConfig") == {"enabled": False}:
         yield Finding(name, f"{path} turns all hooks off", "turn them on there, or use `otelbridge watch`")
+    elif cause := why_ignored(name, settings):
+        yield Finding(name, f"{path}: {cause}", "remove that key")
     elif name == "codex" and (problem := _codex_problem(path)):
         yield problem
     else:

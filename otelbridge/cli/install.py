@@ -23,7 +23,7 @@ from otelbridge.cli.flags import (
     trace_per_flag,
     with_settings,
 )
-from otelbridge.cli.terminal import say
+from otelbridge.cli.terminal import complain, say
 from otelbridge.errors import OtelbridgeError, SettingError
 from otelbridge.words import printable
 
@@ -58,10 +58,17 @@ def install(settings: Settings, agent: str, project: bool, dry_run: bool, state_
     """Have an agent's sessions sent as they happen.
 
     AGENT is claude-code, codex or gemini, whose hooks are then set. For any other agent, or for all at
-    once, name systemd or launchd: that prints a service that runs `otelbridge watch`. The destination is
-    saved in the configuration file, since hooks and services do not get your shell's variables.
+    once, name systemd, launchd or schtasks: that prints a service that runs `otelbridge watch`. The
+    destination is saved in the configuration file, since hooks and services lack your shell's variables.
     """
-    from otelbridge.live.hooks.agents import AGENTS, edit_hooks, our_hooks, shell_line
+    from otelbridge.live.hooks.agents import (
+        AGENTS,
+        edit_hooks,
+        our_hooks,
+        read_settings,
+        shell_line,
+        why_ignored,
+    )
     from otelbridge.live.hooks.saved_settings import edit_config
     from otelbridge.live.hooks.services import STEPS, service
 
@@ -84,6 +91,8 @@ def install(settings: Settings, agent: str, project: bool, dry_run: bool, state_
         raise
     if not _carry_out([config, hooks], dry_run):
         say(f"{hooked.title}'s hooks are already in {path}")
+    if cause := why_ignored(name, read_settings(path)):
+        complain(f"{path}: {cause}; no hook runs until you remove it")
     if not dry_run:
         flags: dict[str, Any] = dict.fromkeys(("endpoint", "protocol", "metrics_endpoint", "logs_endpoint"))
         saved = replace(settings, headers=(), **flags).for_hooks()
@@ -129,12 +138,8 @@ def _resolved(agent: str, project: bool) -> str:
         )
     if name in STEPS:
         return name
-    if sys.platform == "win32":
-        raise OtelbridgeError(
-            f"{name} has no command hooks; have Task Scheduler run `otelbridge watch` at logon"
-        )
     say(f"{name} has no command hooks, so it is followed by a service that runs `otelbridge watch`.")
-    return "launchd" if sys.platform == "darwin" else "systemd"
+    return {"darwin": "launchd", "win32": "schtasks"}.get(sys.platform, "systemd")
 
 
 def _command(name: str, arguments: list[str]) -> list[str]:
@@ -171,7 +176,7 @@ def _without_secrets(line: str) -> str:
     from otelbridge.redaction import REDACTED, Redactor
 
     if re.match(r".\s*[\w\"'.-]+\s*=", line) and not re.match(
-        r".\s*(\w*protocol|content|trace_per|signals)\b", line
+        r".\s*(\w*protocol|content|trace_per|span_names|backend|signals)\b", line
     ):
         # Of the configuration file, a header's value or an endpoint's query may be a credential.
         is_endpoint = re.match(r".\s*\w*endpoint\b", line)

@@ -7,7 +7,6 @@ import signal
 import sys
 import time
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -151,9 +150,6 @@ def hook(settings: Settings, state_dir: Path) -> dict[str, float] | None:
     from otelbridge.live.hooks.presence import log
     from otelbridge.live.watch.runner import Run
 
-    state_dir = state_dir.absolute()
-    config = settings.path if settings.config or "OTELBRIDGE_CONFIG" in os.environ else None
-    settings = replace(settings, config=config, prices=settings.prices and settings.prices.absolute())
     os.chdir(state_dir.anchor)  # the project's folder must stay free to be removed or unmounted
     run = Run(
         "hooks", state_dir, settings, partial(log, state_dir), lock_name=click.get_current_context().obj

@@ -60,6 +60,12 @@ def originals(fork: K, named: Named[K], lineage: Iterable[K], order: Sequence[st
     return [*earlier, *reversed(chain.values())][:-1]
 
 
+def holder_of(fork: Header, neighbours: Iterable[K], holds: Callable[[K], bool]) -> K | None:
+    """For a copy that begins in the middle of a history: the earlier neighbour that holds its beginning."""
+    mains = (it for it in neighbours if not it.header.parent_id and it.header.id not in ("", fork.id))
+    return next((it for it in mains if it.header.created < fork.created and holds(it)), None)
+
+
 def reading_order(it: Known) -> tuple[bool, int, int, str]:
     """A transcript is read after those that it may have copied from."""
     return bool(it.header.parent_id), it.header.created, it.size, it.header.id

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import shutil
 import subprocess
 import tempfile
 import time
@@ -63,8 +64,9 @@ def _run(command: Sequence[str]) -> list[str]:
         # A pipe would keep us waiting for any agent process that the command leaves running.
         with tempfile.TemporaryFile() as output:
             quiet = subprocess.DEVNULL
+            program = shutil.which(command[0]) or command[0]  # on Windows, this adds a `.cmd`
             code = subprocess.call(
-                command, stdin=quiet, stdout=output, stderr=quiet, timeout=_COMMAND_SECONDS
+                [program, *command[1:]], stdin=quiet, stdout=output, stderr=quiet, timeout=_COMMAND_SECONDS
             )
             output.seek(0)
             text = output.read(_MAX_OUTPUT_BYTES).decode("utf-8-sig").strip()

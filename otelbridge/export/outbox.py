@@ -124,14 +124,14 @@ class Outbox:
         report: Callable[[str], None] = lambda message: None,
         *,
         route: Route = _ANY_COMMAND,
-        state_dir: Path | None = None,
+        timeline: Timeline | None = None,
         read_only: bool = False,
     ) -> None:
-        """`state_dir` has the metrics' timeline. With `read_only`, not even an old file is changed."""
+        """With `read_only`, not even an old file is changed."""
         self.folder, self._route = folder, route
         self.max_bytes = max_bytes
         self.filled = {signal: threading.Event() for signal in SIGNALS}  # they wake this process's sender
-        self.timeline = Timeline(state_dir or folder, report)
+        self.timeline = timeline or Timeline(folder, report)
         path = folder / FILE_NAME
         self._store = MemoryCopy(path, SCHEMA) if read_only else Database(path, SCHEMA, report)
 
@@ -195,12 +195,12 @@ class Outbox:
         spans = settled.spans
         if signal == "metrics":
             if points := [point for point in measure(spans, settled.labels) if is_fresh(point.id)]:
-                resource = self.timeline.with_instance(settled.resource)
-                if settled.temporality == "delta":
-                    self.timeline.place(points)
-                else:
-                    points = self._accumulated(points, resource)
-                yield from point_batches(points, resource)
+                for some, resource in self.timeline.instance.split(points, settled.resource):
+                    if settled.temporality == "delta":
+                        self.timeline.place(some)
+                    else:
+                        some = self._accumulated(some, resource)
+                    yield from point_batches(some, resource)
             return
         if signal == "traces":
             items = [(span.span_id, encode_span(span)) for span in spans if is_fresh(span.span_id)]

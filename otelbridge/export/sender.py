@@ -165,7 +165,7 @@ class _SignalSender:
             if (oldest := backlog.oldest) and backlog.problem and now - oldest >= _STALLED_SECONDS:
                 labels = (*session_labels("", "", given), ("otelbridge.signal", signal))
                 points.append(Point(OUTBOX_AGE, labels, int(now * 1e9), now - oldest))
-        resource = self._outbox.timeline.with_instance(resource_for("otelbridge", given))
+        resource = self._outbox.timeline.instance.resource(resource_for("otelbridge", given))
         for batch, _ in point_batches(points, resource):
             with contextlib.suppress(DeliveryError):
                 self._exporter.send(batch)

@@ -1,6 +1,6 @@
 """Keeps two delta points from sharing a series and a millisecond, of which Prometheus would keep one.
 
-Each login on each host writes series of its own, named by `service.instance.id`. A span's id picks its
+Each sender writes series of its own, as `instance.py` names them. A span's id picks its
 millisecond within its second, so sending it again adds nothing, even from a new state folder. Where two
 pick the same, `timeline.db` records which had it first.
 """
@@ -8,18 +8,17 @@ pick the same, `timeline.db` records which had it first.
 from __future__ import annotations
 
 import os
-import socket
 import sqlite3
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from hashlib import blake2b
 from itertools import groupby
 from pathlib import Path
 
-from otelbridge.export.ci import is_ci
+from otelbridge.export.instance import Instance
 from otelbridge.export.measuring import Point
-from otelbridge.spans.span import Value
 from otelbridge.storage.database import Database, MemoryCopy, Schema
+from otelbridge.storage.paths import default_state_dir
 
 FILE_NAME = "timeline.db"
 
@@ -36,13 +35,14 @@ _KEPT_DAYS = 100  # longer than prometheus.yaml takes old points
 # Every time zone's days and hours begin at a quarter of an hour, so no point is moved across one.
 _QUARTER = 900_000
 _ATTEMPTS = 64
-_CI_INSTANCES = 64
 
 
 class Timeline:
     """Without `lasting` it is kept in memory, and serves one run. Methods may raise `StorageError`."""
 
     def __init__(self, folder: Path, report: Callable[[str], None], *, lasting: bool = True) -> None:
+        has_sent = os.path.exists(folder / FILE_NAME)  # noqa: PTH110 (never raises)
+        self.instance = Instance([folder, Path(default_state_dir())], has_sent=has_sent, lasting=lasting)
         self._folder, self._report, self._lasting = folder, report, lasting
         self._store: Database | MemoryCopy | None = None
         self._tidied_on = 0
@@ -51,16 +51,9 @@ class Timeline:
         if self._store:
             self._store.close()
 
-    def with_instance(self, resource: Mapping[str, Value]) -> dict[str, Value]:
-        """`serve` sends for many hosts, and its replicas may share one."""
-        sender = socket.gethostname(), os.getuid() if hasattr(os, "getuid") else os.environ.get("USERNAME")
-        number = _hash(ascii((sender, resource.get("host.name"))).encode())
-        # A CI job's machine is new each time, and its series must not be.
-        instance = f"ci-{number % _CI_INSTANCES}" if is_ci(os.environ) else f"{number:014x}"
-        return {"service.instance.id": instance, **resource}
-
     def place(self, points: Iterable[Point]) -> None:
         """Give the points of each span a millisecond that no other span has."""
+        _ = self.instance.resource({})  # stored first, since a timeline without it is an earlier sender's
         today = int(time.time() // 86_400)
         if self._store is None:
             path = self._folder / FILE_NAME

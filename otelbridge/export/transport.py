@@ -1,6 +1,8 @@
 """What the network transports share. A transport makes one attempt and never retries."""
 
+import os
 import ssl
+import sys
 import typing
 
 from otelbridge import __version__
@@ -59,6 +61,10 @@ def tls_context(destination: Destination) -> ssl.SSLContext:
     """Load the destination's certificates, or say which setting is wrong."""
     try:
         context = ssl.create_default_context(cafile=destination.certificate)
+        if sys.platform == "darwin" and not destination.certificate and "SSL_CERT_FILE" not in os.environ:
+            import truststore  # Python does not read the Keychain, where companies put their CAs
+
+            context = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     except OSError as error:
         raise _unusable(destination.sources["certificate"], destination.certificate, error) from None
     if destination.client_certificate:

@@ -15,6 +15,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 
 from otelbridge.inputs.opening import Stamp, stamp_of
 from otelbridge.inputs.walking import NEVER_TRANSCRIPTS, matching, walk
+from otelbridge.storage.paths import openable, plain_path
 
 _QUICKEST = 0.2
 _DATABASE_LOGS = ("-wal", "-journal")
@@ -54,7 +55,7 @@ class Changes:
             self._notifier.stop()
 
     def watch_folders(self, folders: Collection[str]) -> None:
-        prefixes = tuple(sorted(os.path.join(folder, "") for folder in folders))  # noqa: PTH118
+        prefixes = tuple(sorted(os.path.join(plain_path(folder), "") for folder in folders))  # noqa: PTH118
         if prefixes != self._folders:
             self._folders, self._sweeps.due = prefixes, 0.0
             self.close()
@@ -71,7 +72,7 @@ class Changes:
             self.stamps = {path: stamp for path, stamp in self.stamps.items() if self.covers(path)}
 
     def covers(self, path: str) -> bool:
-        return path in self.named or path.startswith(self._folders)
+        return path in self.named or plain_path(path).startswith(self._folders)
 
     def changes(self, busy: Collection[str], wait: float) -> set[str]:
         """Files that are new, changed or gone. The `busy` ones are looked at most often."""
@@ -79,8 +80,9 @@ class Changes:
             notices = self._notices.get(timeout=wait)
             while not self._notices.empty():
                 notices |= self._notices.get()
-            for path in notices:
-                if path.startswith(self._folders) and NEVER_TRANSCRIPTS.isdisjoint(path.split(os.sep)):  # noqa: PTH206
+            for path in map(openable, notices):
+                is_ignored = not NEVER_TRANSCRIPTS.isdisjoint(path.split(os.sep))  # noqa: PTH206
+                if plain_path(path).startswith(self._folders) and not is_ignored:
                     if os.path.islink(path) and os.path.isdir(path):  # noqa: PTH112, PTH114
                         self._sweeps.due = 0.0  # only a walk from the top can tell whether to follow it
                     else:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
+import fnmatch
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path, PurePath
@@ -10,6 +10,8 @@ from typing import NamedTuple
 
 from otelbridge.formats import all_formats
 from otelbridge.formats.base import Folder, Home
+from otelbridge.inputs.walking import why_unreachable
+from otelbridge.storage.paths import openable
 
 
 class Whereabouts(NamedTuple):
@@ -40,12 +42,28 @@ def whereabouts(environ: Mapping[str, str], home: Path) -> dict[str, Whereabouts
 
 def existing(agent: Whereabouts, cwd: Path | None) -> Iterator[Path]:
     for base, pattern in agent.folders:
-        path = Path(os.fsdecode(base))
-        with contextlib.suppress(OSError):
-            yield from sorted(path.glob(pattern)) if pattern else filter(os.path.exists, [path])
+        yield from map(Path, _below(os.fsdecode(base), pattern.split("/") if pattern else []))
     if cwd and agent.in_project:
         above = (folder / agent.in_project for folder in (cwd, *cwd.parents))
         yield from list(filter(os.path.isdir, above))[:1]
+
+
+def _below(path: str, patterns: list[str]) -> Iterator[str]:
+    """As `glob`, but a place that cannot be read is given too, so that whoever reads it says so."""
+    path = openable(path)
+    if not patterns:
+        if os.path.exists(path) or why_unreachable(path):  # noqa: PTH110 (never raises)
+            yield path
+        return
+    try:
+        names = fnmatch.filter(os.listdir(path), patterns[0]) if "*" in patterns[0] else patterns[:1]  # noqa: PTH208
+    except (FileNotFoundError, NotADirectoryError):
+        return
+    except OSError:
+        yield path
+        return
+    for name in sorted(names):
+        yield from _below(os.path.join(path, name), patterns[1:])  # noqa: PTH118
 
 
 def shipped_patterns(environ: Mapping[str, str], home: PurePath) -> list[str]:

@@ -24,6 +24,7 @@ Work = Callable[[Session], Iterator[T]]
 _BYTES_PER_WORKER = 8_000_000  # less work than this does not repay starting a process
 _STREAMED_BYTES = 200_000_000  # a worker returns a session's results whole, so a larger one stays here
 _TASK_BYTES = 2_000_000
+_MOST_WORKERS = 61  # Windows refuses more
 
 
 @contextlib.contextmanager
@@ -35,7 +36,7 @@ def spread(work: Work[T], sessions: Sequence[Session], jobs: int | None = None) 
     tasks = _tasks(sessions)
     shared = [task for task in tasks if task[0].size < _STREAMED_BYTES]
     repaid = sum(session.size for task in shared for session in task) // _BYTES_PER_WORKER
-    workers = min(jobs or _cores(), len(shared), repaid)
+    workers = min(jobs or _cores(), len(shared), repaid, _MOST_WORKERS)
     if repaid:  # before workers are forked, or a progress bar's thread makes it slower
         load_list_prices()
     if workers < 2:
@@ -108,4 +109,6 @@ def _depend_on_parent() -> None:
 
 
 def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    if sys.platform == "linux":
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1

@@ -13,13 +13,14 @@ from functools import partial
 from itertools import chain
 from pathlib import Path, PureWindowsPath
 
-from otelbridge.engine.grouping import Key, ancestors, group
+from otelbridge.engine.grouping import Key, ancestors, group, holder_of
 from otelbridge.engine.transcript import Identity, Session, Transcript
 from otelbridge.formats import all_formats, format_named, format_names
 from otelbridge.formats.base import Header, Reference
 from otelbridge.inputs.opening import Unreadable
 from otelbridge.inputs.transcripts import first_records, holds, is_garbled, recognise
-from otelbridge.inputs.walking import matching, walk
+from otelbridge.inputs.walking import matching, walk, why_unreachable
+from otelbridge.storage.paths import openable
 
 __all__ = ["Finder", "Session", "files_under", "relative_patterns"]
 
@@ -28,8 +29,11 @@ _PARENT_WITHIN = 5  # folders above a sub-agent's file
 
 
 def files_under(folder: Path, on_problem: Callable[[str], None]) -> Iterator[Path]:
-    paths = walk(str(folder), lambda path, cause: on_problem(f"{path}: {cause}"))
-    return map(Path, filter(_is_file, paths))
+    for path in walk(str(folder), lambda path, cause: on_problem(f"{path}: {cause}")):
+        if _is_file(path):
+            yield Path(path)
+        elif cause := why_unreachable(path):
+            on_problem(f"{path}: {cause}")
 
 
 def relative_patterns(path: Path, format: str, header: Header) -> list[str]:
@@ -59,7 +63,7 @@ class Finder:
 
         `name` is for a stream that was saved to `path`, and so has no neighbours.
         """
-        before = len(self._asked), len(self.problems)
+        before, path = (len(self._asked), len(self.problems)), Path(openable(str(path)))
         is_folder = os.path.isdir(path)  # noqa: PTH112 (Path.is_dir raises where permission is lacking)
         for file in files_under(path, self.problems.append) if is_folder else [path]:
             self._asked += self.look_at(file, name)
@@ -197,11 +201,8 @@ def _in_its_lineage(fork: Transcript, known: list[Transcript]) -> Transcript:
     header = fork.header
     if not header.copied_record:
         return fork
-    mains = (it for it in known if not it.header.parent_id and it.header.id != header.id)
-    earlier = (
-        it for it in mains if it.path.parent == fork.path.parent and it.header.created < header.created
-    )
-    original = next((it for it in earlier if holds(it, header.copied_record, header.created)), None)
+    neighbours = (it for it in known if it.path.parent == fork.path.parent)
+    original = holder_of(header, neighbours, lambda it: holds(it, header.copied_record, header.created))
     if original is None:
         return fork
     return fork._replace(header=replace(header, lineage=_in_its_lineage(original, known).header.lineage))

@@ -7,6 +7,7 @@ restart the steps are taken again, and the outbox drops the spans that it has al
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from typing import Literal, NamedTuple
 
 import msgspec
@@ -88,11 +89,11 @@ class LiveSession:
         self._is_resumed = self._is_muted = False
 
     def open(self, parsers: Parsers, settings: Settings, origin: Origin) -> None:
-        row, local = self._row, origin.is_on_this_machine
+        row, local, options = self._row, origin.is_on_this_machine, settings.options
         self._settings, self._origin = settings, origin
         self.engine = Engine(
             parsers,
-            settings.options,
+            replace(options, dialect=options.dialect.for_resource(origin.resource)),
             start=origin.start,
             root_context=RootContext(row.trace_id, row.parent_id, *row.before_steps),
             rules=origin.rules,

@@ -44,18 +44,20 @@ class Delivery:
         elif self._temporality == "cumulative":
             self._to_total[tuple(result.resource.items())].append(result)
         elif "metrics" not in self.failures:
-            self._timeline.place(result.points)
-            self._add_points(result.points, result.resource)
+            for points, resource in self._timeline.instance.split(result.points, result.resource):
+                self._timeline.place(points)
+                self._add_points(points, resource)
 
     def finish(self) -> None:
         for results in self._to_total.values():
-            points, resource = (point for it in results for point in it.points), results[0].resource
-            self._add_points(list(accumulate(points, resource, {})), resource)
+            every = [point for it in results for point in it.points]
+            for points, resource in self._timeline.instance.split(every, results[0].resource):
+                self._add_points(list(accumulate(points, resource, {})), resource)
         for signal in self._waiting:
             self._flush(signal)
 
     def _add_points(self, points: list[Point], resource: Attributes) -> None:
-        for batch, _ in point_batches(points, self._timeline.with_instance(resource)):
+        for batch, _ in point_batches(points, resource):
             self._add(batch)
 
     def _add(self, batch: Batch) -> None:

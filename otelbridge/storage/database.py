@@ -8,11 +8,13 @@ import sqlite3
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any, NamedTuple
+from urllib.parse import quote
 
 from otelbridge.errors import OtelbridgeError
 from otelbridge.storage.locks import LockFile
+from otelbridge.storage.paths import plain_path
 
 DAMAGED_SUFFIX = ".damaged"
 
@@ -236,7 +238,13 @@ def read_only_uri(path: Path, *, has_writers: bool = True) -> str:
     # With no log, nobody has a write-ahead store open, and even a reader would make one.
     log = path.with_name(f"{path.name}-wal")
     at_rest = uses_log and (not log.exists() or not (has_writers or log.stat().st_size))
-    return f"{path.as_uri()}?{'immutable=1' if at_rest else 'mode=ro'}"
+    return f"{_uri(path)}?{'immutable=1' if at_rest else 'mode=ro'}"
+
+
+def _uri(path: PurePath) -> str:
+    """SQLite takes no host in a URI, so a network share's name stands in the path."""
+    plain = type(path)(plain_path(str(path))).as_posix()
+    return f"file://{'' if plain.startswith('/') else '/'}{quote(os.fsencode(plain), '/:')}"
 
 
 def _migrate(connection: sqlite3.Connection, schema: Schema, path: Path) -> None:
@@ -244,14 +252,19 @@ def _migrate(connection: sqlite3.Connection, schema: Schema, path: Path) -> None
     if version > len(schema.migrations):
         raise StorageError(f"{path} was written by a newer otelbridge; upgrade this one")
     if not version:
-        connection.executescript(f"PRAGMA auto_vacuum = {schema.auto_vacuum}; PRAGMA journal_mode = WAL;")
+        # A write-ahead log needs shared memory, which a network share does not give.
+        journal = "TRUNCATE" if plain_path(os.path.realpath(path)).startswith("\\\\") else "WAL"
+        connection.executescript(
+            f"PRAGMA auto_vacuum = {schema.auto_vacuum}; PRAGMA journal_mode = {journal};"
+        )
     for number, migration in enumerate(schema.migrations[version:], version + 1):
         with connection:
             connection.executescript(f"BEGIN IMMEDIATE; {migration if isinstance(migration, str) else ''};")
             if callable(migration):
                 migration(connection)
             connection.execute(f"PRAGMA user_version = {number}")
-    connection.executescript(schema.pragmas)
+    # On macOS an ordinary sync leaves the data in the drive's cache.
+    connection.executescript(f"PRAGMA fullfsync = ON; {schema.pragmas}")
 
 
 def _move(source: Path, target: Path) -> None:

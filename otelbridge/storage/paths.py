@@ -4,6 +4,9 @@
 import os
 import sys
 
+_EXTENDED, _EXTENDED_SHARE = "\\\\?\\", "\\\\?\\UNC\\"
+_LONG_PATH = 240  # the limit is 260, and a sidecar's name is longer than its transcript's
+
 
 def default_state_dir() -> str:
     return os.environ.get("OTELBRIDGE_STATE_DIR") or _folder("XDG_STATE_HOME", ".local/state", "LOCALAPPDATA")
@@ -28,4 +31,21 @@ def _folder(variable: str, in_home: str, on_windows: str) -> str:
 def canonical(path: "str | os.PathLike[str]") -> str:
     """One spelling for a file or folder, however it was reached. A file keeps its name, maybe an id."""
     folder, name = os.path.split(os.path.abspath(path))
-    return os.path.realpath(path) if os.path.isdir(path) else os.path.join(os.path.realpath(folder), name)
+    real = os.path.realpath(path) if os.path.isdir(path) else os.path.join(os.path.realpath(folder), name)
+    return openable(real)
+
+
+def openable(path: str) -> str:
+    """Windows opens a long path only in its extended form. A short one never has it, so each has one."""
+    if sys.platform != "win32":
+        return path
+    plain = plain_path(path)
+    if len(whole := os.path.abspath(plain)) < _LONG_PATH:
+        return plain
+    return _EXTENDED_SHARE + whole[2:] if whole.startswith("\\\\") else _EXTENDED + whole
+
+
+def plain_path(path: str) -> str:
+    if path.startswith(_EXTENDED_SHARE):
+        return "\\\\" + path.removeprefix(_EXTENDED_SHARE)
+    return path.removeprefix(_EXTENDED)

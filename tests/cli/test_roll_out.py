@@ -12,7 +12,7 @@ from otelbridge.cli.configs import FILES
 from otelbridge.config import Settings
 from otelbridge.live.hooks.agents import shell_line
 from tests.receivers import receiver
-from tests.support import SAMPLE, run
+from tests.support import ROOT, SAMPLE, run
 from tests.team import session, today
 from tests.watch.support import attributes, call_hook, check_whole, configure, follower_of, of_kind, wait_for
 
@@ -131,7 +131,7 @@ def test_a_link_follows_what_was_sent(tmp_path, backend):
 
 
 def test_every_shipped_configuration_can_be_printed(tmp_path):
-    folder = SAMPLE.parents[1] / "collector-config"
+    folder = ROOT / "collector-config"
     assert set(FILES.values()) == {path.name for path in folder.iterdir() if path.suffix}
     assert run(tmp_path, "config", "prometheus").stdout == (folder / "prometheus.yaml").read_text()
 
@@ -139,7 +139,7 @@ def test_every_shipped_configuration_can_be_printed(tmp_path):
 @pytest.mark.parametrize("name", ["laptop", "fleet-host"])
 def test_a_collector_looks_where_discovery_does(tmp_path, name):
     usual = run(tmp_path, "config", name).stdout
-    assert usual == (SAMPLE.parents[1] / "collector-config" / f"{name}.yaml").read_text()
+    assert usual == (ROOT / "collector-config" / f"{name}.yaml").read_text()
     assert all(f"/.{agent}/" in usual for agent in ("claude", "codex", "copilot", "cursor", "qwen"))
     moved = run(tmp_path, "config", name, env={"CODEX_HOME": "/srv/$co: dex"}).stdout
     assert '- "/srv/$$co: dex/sessions/**/*.jsonl"' in moved and "/.codex/" not in moved

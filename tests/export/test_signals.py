@@ -151,7 +151,7 @@ def test_sessions_never_share_a_millisecond_and_a_repeat_is_the_same_points(tmp_
         assert max(point.time for point in first) < (START + timedelta(seconds=7.1)).timestamp() * 1e9
         run(tmp_path, "replay", *paths, *flags, "--new-ids")
         run(tmp_path, "watch", tmp_path / "sessions", "--once", "--from-start", *flags)
-        run(tmp_path / "new state", "replay", *paths, *flags)
+        run(tmp_path, "replay", *paths, *flags, "--state-dir", tmp_path / "new state")
         assert Counter(str(it[:5]) for it in backend.points) == {str(it[:5]): 4 for it in first}
         backend.requests.clear()
         run(tmp_path, "replay", paths[0], *flags, env={"OTEL_RESOURCE_ATTRIBUTES": "host.name=another"})

@@ -2,6 +2,7 @@ import json
 import subprocess
 import sys
 import time
+from contextlib import nullcontext
 
 import pytest
 
@@ -203,6 +204,16 @@ def test_each_session_has_its_own_hooks_settings(tmp_path, backend, way):
     assert [f"ls project{number}" in text for number in (1, 2, 3)] == [True, False, True]
     groups = [group for request in backend.requests for group in request.message.resource_spans]
     assert sum(len(it.scope_spans[0].spans) for it in groups if "team" in attributes(it.resource)) == 4
+
+
+@pytest.mark.parametrize("under_watch", [True, False])
+def test_a_hook_chooses_its_sessions_names_and_limits(tmp_path, backend, under_watch):
+    with Watch(tmp_path, tmp_path / ".config") if under_watch else nullcontext():
+        wait_for(lambda: not under_watch or follower_of(tmp_path))
+        path = other_session(tmp_path, 1)
+        call_hook(tmp_path, path, "Stop", "--span-names", "plain", OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT="9")
+        (tool,) = wait_for(lambda: of_kind(backend.spans, "tool"))
+    assert tool.name == "execute_tool Bash ls" and len(attributes(tool)["otelbridge.command"]) <= 9
 
 
 def test_watch_shows_no_more_of_a_session_than_its_hook_allows(tmp_path, backend):

@@ -146,7 +146,7 @@ def test_another_endpoint_never_inherits_the_credentials(tmp_path, cli):
 
 
 def test_services(cli):
-    job = plistlib.loads(cli("install", "launchd", CODEX_HOME="/a&b").stdout.encode())
+    job = plistlib.loads(cli("install", "launchd", CODEX_HOME="/a&b", PATH=None).stdout.encode())
     assert (job["ProgramArguments"][-1], job["EnvironmentVariables"]) == ("watch", {"CODEX_HOME": "/a&b"})
     assert "no command hooks" in cli("install", "pi").stderr
     unit = service("systemd", ["/my env/python", "watch", "--state-dir", "/100%/$x"], {})

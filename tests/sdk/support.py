@@ -1,19 +1,13 @@
 """Programs that use the SDK, in processes of their own, and their spans in the terms of a replay's."""
 
-import os
 import subprocess
 import sys
 import textwrap
 from pathlib import Path
 
-from tests.support import Received, Spans, check_shape
+from tests.support import Received, Spans, check_shape, environment
 
 ROOT = Path(__file__).parents[2]
-
-
-def environment(home, **more):
-    kept = {name: os.environ[name] for name in ("PATH", "SYSTEMROOT") if name in os.environ}
-    return {**kept, "HOME": str(home), "USERPROFILE": str(home), **more}
 
 
 def python(folder, program, *arguments, code=0, **variables):

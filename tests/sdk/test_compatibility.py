@@ -76,7 +76,7 @@ def test_the_check_tells_an_addition_from_a_change():
 
 
 def test_a_log_of_the_first_release_replays_to_its_totals():
-    spans = replay(FIXTURES.parent / "sdk" / "fixtures" / "first-release")
+    spans = replay(FIXTURES.parent / "sdk" / "fixtures" / "first-release", span_names="plain")
     assert outline(spans) == [
         "session shop",
         " invoke_agent shop",

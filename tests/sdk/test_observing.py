@@ -126,9 +126,9 @@ def test_imports_tracebacks_and_exporters_are_left_out(spans, tmp_path, monkeypa
 
 def test_a_known_tools_stated_effect_is_not_repeated(spans, tmp_path):
     sdk.tool_call("write_file")(lambda path: Path(path).write_text(""))("a.txt")
-    assert [dict(event.attributes) for event in spans.of("tool")[0].events] == [
-        {"otelbridge.file.written": str(tmp_path / "a.txt"), "otelbridge.effects.evidence": "observed"}
-    ]
+    (event,) = spans.of("tool")[0].events
+    assert event.attributes["otelbridge.file.written"] == str(tmp_path / "a.txt")
+    assert event.attributes["otelbridge.effects.evidence"] == "observed"
 
 
 def test_it_is_off_unless_asked_for(spans):

@@ -23,6 +23,7 @@ from otelbridge.live.serve.metrics import Metrics
 from otelbridge.live.serve.pipeline import Limits, Pipeline
 from otelbridge.live.serve.session import ServeContext
 from tests.receivers import spans_of
+from tests.support import environment
 
 EXPORT = "/opentelemetry.proto.collector.logs.v1.LogsService/Export"
 NUMBER, OFFSET = "log.file.record_number", "log.file.record_offset"
@@ -171,7 +172,7 @@ class Serve:
         self.home, self.log = home, home / "serve.log"
         self.grpc = self.http = "127.0.0.1:0"
         self._flags = [*(["--endpoint", endpoint] if endpoint else []), *map(str, flags)]
-        self._env = {"HOME": str(home), "USERPROFILE": str(home), **(env or {})}
+        self._env = environment(home, **env or {})
 
     def start(self, *flags):
         command = [sys.executable, "-m", "otelbridge", "serve", "--grpc", self.grpc, "--http", self.http]

@@ -14,7 +14,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from otelbridge.export.encoding import Batcher, encode_span
 from otelbridge.storage.locks import LockFile
 from tests.receivers import spans_of
-from tests.support import replay
+from tests.support import environment, replay
 
 # What a live trace cannot know in time.
 _MAY_DIFFER = ("otelbridge.total.", "otelbridge.timed_out")
@@ -26,11 +26,6 @@ def wait_for(probe, what="it", seconds=30):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
         time.sleep(0.01)
     return result
-
-
-def environment(home, **more):
-    kept = {name: os.environ[name] for name in ("PATH", "SYSTEMROOT") if name in os.environ}
-    return {**kept, "HOME": str(home), "USERPROFILE": str(home), "PYTHONUTF8": "1", **more}
 
 
 def state_of(home):

@@ -28,6 +28,8 @@ class HookedAgent(NamedTuple):
     # The follower reads the rest from the transcript, so no tool call waits for a hook.
     events: tuple[str, ...]
     advice: str
+    # For the hook at the end, which gets a second or so unless it asks. Python may start more slowly.
+    end_timeout: int | None = None
 
     def settings_file(self, project: Path | None, environ: Mapping[str, str]) -> Path:
         if project:
@@ -49,6 +51,7 @@ AGENTS = {
         "settings.local.json",  # the command has this machine's paths in it
         _CLAUDE_EVENTS,
         "Start a new Claude Code session.",
+        10,
     ),
     "codex": HookedAgent(
         "Codex",
@@ -58,6 +61,7 @@ AGENTS = {
         "hooks.json",
         _CLAUDE_EVENTS,
         "Codex skips hooks until you trust them: start codex, type /hooks, and trust otelbridge's.",
+        3,  # the most that it allows
     ),
     "gemini": HookedAgent(
         "Gemini CLI",
@@ -88,7 +92,18 @@ def _uses_powershell(agent: str) -> bool:
 
 
 def our_hooks(agent: HookedAgent, command: str) -> dict[str, list[Any]]:
-    return {event: [{"hooks": [{"type": "command", "command": command}]}] for event in agent.events}
+    return {event: [{"hooks": [_entry(agent, event, command)]}] for event in agent.events}
+
+
+def _entry(agent: HookedAgent, event: str, command: str | None) -> dict[str, Any]:
+    timeout = {"timeout": agent.end_timeout} if agent.end_timeout and event == "SessionEnd" else {}
+    return {"type": "command", "command": command, **timeout}
+
+
+def why_ignored(name: str, settings: Mapping[str, Any]) -> str:
+    """Why the agent would pass over a whole file of hooks."""
+    unknown = sorted(settings.keys() - {"description", "hooks"}) if name == "codex" else []
+    return f"Codex ignores the whole file for its unknown key {unknown[0]!r}" if unknown else ""
 
 
 def installed(path: Path) -> dict[str, str]:
@@ -110,8 +125,9 @@ def edit_hooks(path: Path, agent: HookedAgent, command: str | None) -> Edit:
     changed = False
     for event, group, hook in list(_our_entries(hooks)):
         if missing.pop(event, None):
-            changed |= hook["command"] != command
-            hook["command"] = command
+            wanted = _entry(agent, event, command) | hook | {"command": command}
+            changed |= hook != wanted
+            hook.update(wanted)
         elif not command or event in agent.events:
             changed = True
             group["hooks"] = [other for other in group["hooks"] if other is not hook]

@@ -3,7 +3,7 @@
 The agent waits for this, so it imports next to nothing, not even pathlib.
 """
 
-# ruff: noqa: PTH100, PTH103, PTH105, PTH111, PTH118
+# ruff: noqa: PTH100, PTH103, PTH105, PTH111, PTH118, PTH120
 import json
 import os
 import sys
@@ -14,6 +14,7 @@ from otelbridge.storage.locks import LockFile
 from otelbridge.storage.paths import canonical, default_config_file, default_state_dir
 
 FOLLOWER_LOCK, ANNOUNCEMENTS, SESSION_SETTINGS = "follower.lock", "notes", "session-settings"
+CHOICES = ("content", "trace_per", "span_names", "backend")  # settings with a flag and a variable
 
 # What a hook says of its own session. A follower can only send with the credentials that it was started
 # with, so those that say where a session goes also choose its follower.
@@ -27,8 +28,9 @@ _ROUTE = (
 )
 _SETTINGS = (
     *_ROUTE,
-    *("--prices", "--content", "--trace-per", "--signals"),
-    *("OTELBRIDGE_CONTENT", "OTELBRIDGE_TRACE_PER", "OTELBRIDGE_SIGNALS", "OTELBRIDGE_SYSTEM_CONFIG"),
+    *(f"--{name.replace('_', '-')}" for name in (*CHOICES, "signals", "prices")),
+    *(f"OTELBRIDGE_{name.upper()}" for name in (*CHOICES, "signals", "system_config")),
+    *("OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT", "OTEL_SPAN_ATTRIBUTE_VALUE_LENGTH_LIMIT"),
     *("OTEL_RESOURCE_ATTRIBUTES", "OTEL_SERVICE_NAME", "OTEL_EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE"),
     *("OTEL_SDK_DISABLED", "OTEL_TRACES_EXPORTER", "OTEL_METRICS_EXPORTER", "OTEL_LOGS_EXPORTER"),
 )
@@ -50,7 +52,12 @@ def hook(arguments: list[str]) -> None:
             with LockFile(os.path.join(state_dir, follower_lock(arguments))) as lock:
                 if not lock.take():
                     return
-            _detach([sys.executable, "-P", "-m", "otelbridge.cli.follower", *arguments])
+            # It must not keep the project's folder in use, so what is relative to that is made absolute.
+            files = {
+                name: it for name, it in _settings(arguments).items() if name in ("--config", "--prices")
+            }
+            places = [word for pair in {**files, "--state-dir": state_dir}.items() for word in pair]
+            _detach([sys.executable, "-P", "-m", "otelbridge.cli.follower", *arguments, *places])
     except BaseException:
         return  # whatever went wrong, it must not reach the agent; `doctor` tries the same steps aloud
 
@@ -140,7 +147,14 @@ def _detach(command: list[str]) -> None:
 
         flags = subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP
         quiet = subprocess.DEVNULL
-        subprocess.Popen(command, stdin=quiet, stdout=quiet, stderr=quiet, creationflags=flags)
+        subprocess.Popen(
+            command,
+            stdin=quiet,
+            stdout=quiet,
+            stderr=quiet,
+            creationflags=flags,
+            cwd=os.path.dirname(command[0]),
+        )
         return
     silence = [(os.POSIX_SPAWN_OPEN, number, os.devnull, os.O_RDWR, 0) for number in range(3)]
     try:

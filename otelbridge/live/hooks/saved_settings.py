@@ -12,6 +12,7 @@ from otelbridge.config_file import parse_config
 from otelbridge.errors import SettingError
 from otelbridge.export.settings import FILE, resource_attributes
 from otelbridge.live.hooks.edits import Edit, current_text
+from otelbridge.live.hooks.entry import CHOICES
 
 
 def edit_config(settings: Settings) -> Edit:
@@ -84,4 +85,4 @@ def _values(settings: Settings) -> dict[str, Any]:
     for name in ("certificate", "client_certificate", "client_key"):
         if given(name):
             values[name] = str(Path(getattr(destination, name)).absolute())
-    return values | {name: value for name in ("content", "trace_per") if (value := getattr(settings, name))}
+    return values | {name: value for name in CHOICES if (value := getattr(settings, name))}

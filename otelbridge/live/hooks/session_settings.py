@@ -10,11 +10,11 @@ from typing import Any, get_args
 from otelbridge.config import Settings
 from otelbridge.export.identity import identity_of
 from otelbridge.export.signals import SIGNALS, Signal
-from otelbridge.live.hooks.entry import masked
+from otelbridge.live.hooks.entry import CHOICES, masked
 from otelbridge.spans.options import Content
 
 _ENDPOINTS = ("endpoint", "metrics_endpoint", "logs_endpoint")
-_SHAPING = ("OTELBRIDGE_CONTENT", "OTELBRIDGE_TRACE_PER", "OTEL_RESOURCE_ATTRIBUTES", "OTEL_SERVICE_NAME")
+_SHAPING = ("OTEL_RESOURCE_ATTRIBUTES", "OTEL_SERVICE_NAME", "OTEL_ATTRIBUTE_", "OTEL_SPAN_ATTRIBUTE_")
 
 
 class OtherDestination(Exception):
@@ -67,13 +67,17 @@ def for_watch(own: bytes, watch: Settings) -> Settings:
     settings.content = watch.choice("content")[0]
     if not hook.may_be_new:  # it named a file
         settings.config = hook.config
-    if hook.choice("trace_per")[1] != "default":
-        settings.trace_per = hook.choice("trace_per")[0]
+    settings.backend = watch.choice("backend")[0]
+    for choice in "trace_per", "span_names":
+        value, source = hook.choice(choice)
+        if source != "default":
+            setattr(settings, choice, value)
     return settings if hook.choice("content")[1] == "default" else _with_least_content(settings, hook)
 
 
 def _of_hook(own: bytes) -> Settings:
     given: dict[str, Any] = dict(pair.partition("=")[::2] for pair in os.fsdecode(own).split("\0"))
+    choices: dict[str, Any] = {name: given.get(f"--{name.replace('_', '-')}") for name in CHOICES}
     return Settings(
         config=Path(given.get("--config") or given["default config"]),
         may_be_new="--config" not in given,
@@ -83,10 +87,9 @@ def _of_hook(own: bytes) -> Settings:
         signals=given.get("--signals"),
         metrics_endpoint=given.get("--metrics-endpoint"),
         logs_endpoint=given.get("--logs-endpoint"),
-        content=given.get("--content"),
-        trace_per=given.get("--trace-per"),
         prices=Path(given["--prices"]) if "--prices" in given else None,
         environ={name: value for name, value in given.items() if name.startswith("OTEL")},
+        **choices,
     )
 
 

@@ -196,14 +196,13 @@ class Assigner:
         return None, bool(folder and others) or self._now < self._retries_until
 
     def _holder_of(self, fork: File) -> File | None:
-        """The earlier neighbour that holds the record with which this fork's copy begins."""
         folder, wanted = fork.path.removesuffix(fork.name.name), fork.header.copied_record.encode()
         neighbours = self._files.where(
             "sender = ? AND path > ? AND path < ?", fork.sender, folder, folder + "\U0010ffff"
         )
-        mains = (it for it in neighbours if it.known_as and not it.header.parent_id)
-        earlier = (it for it in mains if it.header.created < fork.header.created)
-        return next((it for it in earlier if any(wanted in lines for lines in self._files.data(it.id))), None)
+        return grouping.holder_of(
+            fork.header, neighbours, lambda it: any(wanted in lines for lines in self._files.data(it.id))
+        )
 
     def _assign_main(self, file: File) -> bool:
         if file.known_as and file.known_as.copied_record:
