@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
 from otelbridge.effects.attempts import CREDENTIALS, UNSEEN
 from otelbridge.effects.paths import path_key
@@ -37,11 +38,12 @@ class Leaks:
 
     def shown(self, request: str, result: str, is_expected: bool, reads: Sequence[str]) -> list[str]:
         """The kinds of credential that a result showed. One that the call itself held is no news."""
-        found = [it for it in credentials_in(result, is_expected) if it.value not in request]
-        if found and not is_expected:
-            if reads and all(re.search(_TEST_DATA, path[-80:]) for path in reads):
-                return []
-            found = [it for it in found if not _is_test_data(result, it.start)]
+        if not is_expected and reads and all(map(_is_test_file, reads)):
+            return []
+        if not (found := credentials_in(result, is_expected)):
+            return []
+        found = [it for it in found if it.value not in request]
+        found = [it for it in found if is_expected or not _is_test_data(result, it.start)]
         if len(self._shown) < _MOST_REMEMBERED:
             self._shown |= {it.value: it for it in found}
         return list(dict.fromkeys(it.kind for it in found))
@@ -61,6 +63,12 @@ class Leaks:
                     is_key = is_issuer and before.endswith(("key=", "token="))
                     if not (is_key or (is_login and (is_issuer or not credential.domain))):
                         yield host, credential.kind
+
+
+@lru_cache(maxsize=1024)
+def _is_test_file(path: str) -> bool:
+    """By its last three parts, since a whole project may lie in a folder named `test`."""
+    return re.search(_TEST_DATA, "/".join(path.replace("\\", "/").split("/")[-3:])) is not None
 
 
 def _is_test_data(result: str, position: int) -> bool:
