@@ -26,7 +26,7 @@ class Remotes:
 
     def connections(self, attempts: Sequence[Attempt], output: str, has_succeeded: bool) -> list[str]:
         """Of a command that failed, only Git's answer shows that it got as far as the remote."""
-        if output.endswith(("(push)", "(push)\n")) or "(fetch)\n" in output[:2000]:
+        if output.find("(fetch)", 0, 2000) >= 0:
             for name, address in _LISTED.findall(output[:4000]):
                 self.learn(name, address)
         names = []

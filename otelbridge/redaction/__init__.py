@@ -1,7 +1,7 @@
 """Takes secrets out of text before it is exported.
 
-A secret is known by its own shape (`shapes`), by the name that it is given (`named`) or by its
-place in a command (`commands`). Each finder yields spans of the text, in time linear in its length.
+A secret is known by its own shape (`shapes`), by the name that it is given (`named`), or by its
+place in a command (`commands`) or a phrase (`idioms`). Each finder yields spans of the text, in linear time.
 """
 
 from __future__ import annotations
@@ -13,6 +13,7 @@ from functools import lru_cache
 
 from otelbridge.errors import SettingError
 from otelbridge.redaction.commands import command_secrets
+from otelbridge.redaction.idioms import idiom_secrets
 from otelbridge.redaction.named import named_secrets
 from otelbridge.redaction.shapes import shaped_secrets
 from otelbridge.redaction.values import Span, pattern
@@ -80,6 +81,7 @@ def _find(text: str, encodings: int) -> Iterator[Span]:
     yield from shaped_secrets(text, lower)
     yield from named_secrets(text, lower)
     if " " in text or "," in text or "(" in text:
+        yield from idiom_secrets(text, lower)
         yield from command_secrets(text, lower)
     if encodings and ("\\" in text or "%3" in text or "%2" in text):
         yield from _find_escaped(text, encodings - 1)

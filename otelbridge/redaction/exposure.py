@@ -88,16 +88,17 @@ def _is_key(credential: Credential) -> bool:
 
 def _suspect_lines(text: str) -> Iterator[Span]:
     """Each line with a long word that may be a token, and each short token and password in a URL."""
-    runs = text.encode("ascii", "replace").translate(_RUNS) + b" "
+    narrow = text.encode("ascii", "replace")
+    runs = narrow.translate(_RUNS)
     position = runs.find(_LONG_RUN)
     while position >= 0:
-        end = runs.find(b" ", position)
+        end = runs.find(b" ", position) % (len(runs) + 1)
         ordinary = _ORDINARY.fullmatch(text, position, end)
         if not ordinary or (ordinary[1] and _NAMES_A_KEY.search(text, max(0, position - 20), position + 4)):
-            end = text.find("\n", end) % len(runs)
+            end = text.find("\n", end) % (len(runs) + 1)
             yield text.rfind("\n", 0, position) + 1, end
         position = runs.find(_LONG_RUN, end)
-    if "AKIA" in text:
+    if b"AKIA" in narrow:  # the only shorter one
         yield from (found.span() for found in pattern("AKIA.{16,17}").finditer(text))
     if "@" in text:
         yield from (found.span() for found in pattern(_IN_URL).finditer(text))

@@ -61,6 +61,7 @@ def test_gits_answer_tells_which_branch_was_forced():
             "the output of docker",
             "password",
         ),
+        ("./keys", "id AKIA" + "Q3ZK7VM2RB5HW4NC", "", "AWS key"),
         ("printenv", f"SMTP_PASS={PASSWORD}\nA=b", "the output of printenv", "password"),
         (
             "security find-generic-password -w -s a",
