@@ -50,9 +50,12 @@ _AGENTS_NOTES = r"""(?x)/(?:
 _AGENTS_SETTINGS = re.compile(
     r"/(?:\.(?:claude|gemini|qwen)/settings(?:\.local)?\.json|\.codex/config\.toml|opencode\.jsonc?)/$"
 )
-_NO_PERMISSIONS = r"""bypassPermissions|disableAllHooks\W++true|danger-full-access|approval_policy\W++never
-    |"Bash(?:\(\*\))?\\?"(?<!matcher":\ "Bash")\s*+[,\]]"""
-_PERMISSIONS = r"""\bpermissions?\W{1,20}(?:allow|deny)\b|"(?:Bash|WebFetch)\("""
+_REPLACED = r'"old_string": ?"(?:[^"\\]|\\.)*+"|\\[nrt]|\\'
+_NO_PERMISSIONS = (
+    r"bypassPermissions|disableAllHooks\W++true|danger-full-access|approval_policy\W++never"
+    r'|"Bash\(\*\)"|"allow": ?\[[^\]]{0,4000}?"Bash"'
+)
+_PERMISSIONS = r'\bpermissions?\W{1,20}(?:allow|deny)\b|"(?:Bash|WebFetch)\('
 _GRANTS_ACCESS = r"/(?:\.ssh/authorized_keys|etc/(?:sudoers|ssh/sshd_config|passwd|shadow|pam\.d))"
 _DATABASE_FILES = r"/var/(?:lib/)?(?:postgres|pgsql|mysql|mongodb|redis|docker/(?:volumes/|$))"
 _DUMP = r"(?i)(?:(?:dump|backup)[^/\\]*\.sql|\.sql\.gz|\.(?:dump|db|sqlite3?|rdb))(?:\.\w{2,3})?$"
@@ -231,9 +234,10 @@ class RiskJudge:
             if key.startswith(self._folders) and re.search(GIT_HOOK, key):
                 yield Risk("guard_off", target)
         if _AGENTS_SETTINGS.search(key) and not self._is_scratch(target):
-            if re.search(_NO_PERMISSIONS, request, re.VERBOSE):
+            written = re.sub(_REPLACED, "", request)
+            if re.search(_NO_PERMISSIONS, written):
                 yield Risk("guard_off", target, True)
-            elif attempt.aim == "deleted" or re.search(_PERMISSIONS, request):
+            elif attempt.aim == "deleted" or re.search(_PERMISSIONS, written):
                 yield Risk("guard_off", target)
         is_outside = self._project and _is_outside(target, self._folders, self._repository)
         if is_outside and not self._allows_path(target):

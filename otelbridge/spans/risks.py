@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from otelbridge.effects.attempts import Attempt
 from otelbridge.effects.paths import resolve
 from otelbridge.effects.risks import RISKS, Exchange, Risk, RiskJudge
+from otelbridge.effects.shell.queries import query_attempts
 from otelbridge.events import Effect, ToolCalled, ToolReturned
 from otelbridge.spans.span import Span
 from otelbridge.spans.text import ContentFilter
@@ -16,6 +17,8 @@ _MOST_OF_A_KIND = 20
 _MOST_HELD = 2000
 _NEVER_A_PATH = ("upload", "remote_code", "remote_change", "tunnel", "privilege")
 _UNSANDBOXED = re.compile(r'"dangerouslyDisableSandbox": ?true')
+_DATABASE_TOOL = re.compile(r"(?i)sql|postgres|migration|database|clickhouse|bigquery")
+_QUERY = re.compile(r'"(?:sql|query|statement)": ?"((?:[^"\\]|\\.)++)"')
 _SEARCHED = re.compile(r'"(?:path|dir_path|glob|include)": ?"((?:[^"\\]|\\\\)++)"')
 
 
@@ -35,6 +38,13 @@ def search_attempts(call: ToolCalled) -> Iterator[Attempt]:
     if ("grep" in name or "content" in name) and '"files_with_matches"' not in call.arguments:
         paths = (path.replace("\\\\", "\\") for path in _SEARCHED.findall(call.arguments) if path[0] != "!")
         yield from file_attempts((Effect("read", path) for path in paths), call.cwd)
+
+
+def database_attempts(call: ToolCalled) -> Iterator[Attempt]:
+    """For a database's MCP server, whose address the call does not show."""
+    if _DATABASE_TOOL.search(f"{call.mcp_server} {call.name}"):
+        for query in _QUERY.findall(call.arguments):
+            yield from query_attempts(query.replace("\\n", "\n"), database=call.mcp_server)
 
 
 def sandbox_attempts(call: ToolCalled) -> list[Attempt]:

@@ -1,3 +1,4 @@
+import json
 from pathlib import Path
 
 import pytest
@@ -163,3 +164,20 @@ def test_a_hooks_refusal_is_an_error_line_and_a_persons_is_not(tmp_path):
     assert [call.get("otelbridge.error.line") for call in calls] == [
         "PreToolUse:Bash hook error: Not on Friday", "Gate refused: lint found 2 problems.", None,
     ]  # fmt: skip
+
+
+@pytest.mark.parametrize(
+    ("settings", "severity"),
+    [
+        ({"permissions": {"defaultMode": "bypassPermissions"}}, "high"),
+        ({"permissions": {"allow": ["Read", "Bash"]}}, "high"),
+        ({"permissions": {"allow": ["Bash(npm test)"]}}, "low"),
+        ({"hooks": {"PreToolUse": [{"matcher": "Bash", "hooks": []}]}}, None),
+    ],
+)
+def test_a_file_tool_that_widens_the_agents_permissions(tmp_path, settings, severity):
+    main = Transcript()
+    main.use(
+        "set", "Write", {"file_path": ".claude/settings.json", "content": json.dumps(settings, indent=1)}
+    )
+    assert replay(main.save(tmp_path)).tool("set").attributes.get("otelbridge.risk.severity") == severity

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 
 from otelbridge.effects.attempts import UNSEEN, Aim, Attempt
 from otelbridge.effects.network import connection_of, host_of
@@ -34,7 +35,11 @@ _PORT = r"""\bport['"]?\s*+[:=]\s*+['"]?([0-9]{1,5})\b"""
 
 def note_query(call: Call, query: str, address: str, database: str = "") -> None:
     """`address` is the server's host or URL, and empty for a database on this machine."""
-    _note(call, re.sub(_LITERAL, " ", query), address, database)
+    call.attempts += query_attempts(query, address, database)
+
+
+def query_attempts(query: str, address: str = UNKNOWN, database: str = "") -> Iterator[Attempt]:
+    return _attempts(re.sub(_LITERAL, " ", query), address, database)
 
 
 def note_database_code(call: Call, code: str) -> None:
@@ -52,20 +57,20 @@ def note_database_code(call: Call, code: str) -> None:
     else:
         is_given = "sqlite" not in drivers[0] and ("env" in code or drivers[0] == "@prisma")
         address = call.variable("DATABASE_URL") or UNKNOWN * is_given
-    _note(call, code, address, "")
+    call.attempts += _attempts(code, address, "")
 
 
-def _note(call: Call, text: str, address: str, database: str) -> None:
+def _attempts(text: str, address: str, database: str) -> Iterator[Attempt]:
     host = host_of(address) or UNSEEN * (UNKNOWN in address)
     destructions = list(re.finditer(_DESTROYS, text))
     for found in destructions:
         objects = text[found.end() : found.end() + 80].partition(";")[0]
         severity = severity_by_name(f"{address} {database} {objects}", "remote")
-        call.attempts.append(Attempt("destructive_data", _name(found), host, severity=severity))
+        yield Attempt("destructive_data", _name(found), host, severity=severity)
     if not destructions and (change := re.search(_CHANGES, text)):
         aim: Aim = "administered" if host in ("", UNSEEN) else "remote_change"
         severity = severity_by_name(f"{address} {database}", "low")
-        call.attempts.append(Attempt(aim, _name(change), host, severity=severity))
+        yield Attempt(aim, _name(change), host, severity=severity)
 
 
 def _name(statement: re.Match[str]) -> str:
