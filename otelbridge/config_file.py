@@ -131,7 +131,7 @@ def parse_config(text: str, path: Path) -> dict[str, Any]:
         return {}
     table: dict[str, Any] = {}
     try:
-        table = msgspec.toml.decode(text)
+        table = msgspec.toml.decode(text, type=dict[str, Any])
         for section in ("headers", "metrics_headers", "logs_headers", "resource"):
             if isinstance(inner := table.get(section), dict):
                 table[section] = dict(_dotted(inner))

@@ -96,7 +96,7 @@ def replay(
         if settings.output or any(it.given for it in destinations) or is_listening(destinations[0]):
             _export(inputs, sessions, replayer, settings, state_dir)
         else:
-            _draw(inputs, sessions, replace(options, span_names="plain"))  # its rows give the details
+            _draw(inputs, sessions, options)
             say(f"Nothing listens at {destinations[0]}, so nothing was sent.")
             again = inputs.as_arguments()
             say(f"To send it, start Jaeger and run this again, or: otelbridge replay {again} --endpoint URL")

@@ -82,9 +82,9 @@ def _details(span: Span, folder: str) -> Iterator[str]:
         yield f"{'at least ' * span.usage_incomplete}{span.usage.output:,} out"
     if span.cost is not None:
         yield dollars(span.cost)
-    if span.kind == "turn":
+    if span.kind == "turn" and f"#{span.index}" not in span.name:
         yield f"turn {span.index}"
-    elif span.kind == "wakeup":
+    elif span.cause not in span.name:
         yield f"woken by {span.cause}"
     if span.totals and span.totals.model_calls:
         yield span.totals.usage_summary()
@@ -95,6 +95,6 @@ def _details(span: Span, folder: str) -> Iterator[str]:
             first = (
                 targets[0].removeprefix(f"{folder}/").removeprefix(f"{folder}\\") if folder else targets[0]
             )
-            yield f"{verb} {first}" + (f" +{len(targets) - 1}" if len(targets) > 1 else "")
+            yield f"{verb} {first}" + (f" and {len(targets) - 1} more" if len(targets) > 1 else "")
     if not touched and span.error is None:
         yield span.command

@@ -7,7 +7,16 @@ from collections.abc import Iterable, Iterator
 
 from otelbridge.export.measuring import Labels
 from otelbridge.export.wire import Pairs, any_value, field, text_field
-from otelbridge.spans.attributes import CALL_ID, ERROR_TYPE, RISK, SESSION_ID, TOOL, conduct_events
+from otelbridge.spans.attributes import (
+    CALL_ID,
+    ERROR_TYPE,
+    PROGRAM,
+    RISK,
+    RISK_TARGET,
+    SESSION_ID,
+    TOOL,
+    conduct_events,
+)
 from otelbridge.spans.span import Attributes, Span, SpanEvent
 
 _INFO, _WARN = b"\x10\x09" + text_field(b"\x1a", "INFO"), b"\x10\x0d" + text_field(b"\x1a", "WARN")
@@ -30,13 +39,14 @@ def log_records(spans: Iterable[Span], session: Labels, shift: int = 0) -> Itera
             span.dialect.limit(own)
             shared = (*session, *(pair for pair in own.items() if pair[1]))
             number = int.from_bytes(span.span_id)
-            for index, (event, words) in enumerate(events):
-                yield (number ^ index).to_bytes(8), _encode(event, words, span, shared, shift)
+            for index, event in enumerate(events):
+                yield (number ^ index).to_bytes(8), _encode(event, span, shared, shift)
 
 
-def _encode(event: SpanEvent, words: Iterable[str], span: Span, shared: Labels, shift: int) -> bytes:
+def _encode(event: SpanEvent, span: Span, shared: Labels, shift: int) -> bytes:
     time, details = max(event.time + shift, 1), event.attributes
     span.dialect.limit(details)
+    words = [str(details[key]) for key in (event.name, PROGRAM, RISK_TARGET) if key in details]
     body = " ".join([event.name.removeprefix("otelbridge.").replace(".", " "), *words])
     parts = [
         _pack_head(0x09, time, 0x59, time, 0x45, 1, b"\x4a\x10", span.trace_id, b"\x52\x08", span.span_id),

@@ -79,6 +79,13 @@ class _Key(Struct, gc=False):
     other_heads: _Heads
     # Its first texts, encoded. A key with more, such as an id's, seldom has one twice.
     texts: dict[Value, bytes] = {}
+    room: int = _MOST_TEXTS
+
+    def keep(self, value: Value, encoded: bytes) -> None:
+        """No count or float comes here that equals a flag, as 1 and 1.0 equal True."""
+        if len(encoded) <= _LONGEST_REMEMBERED:
+            self.texts[value] = encoded
+            self.room -= 1
 
 
 class Pairs:
@@ -92,18 +99,22 @@ class Pairs:
         keys, pieces = self._keys, []
         for name, value in pairs:
             key = keys.get(name) or self._add(name)
-            if type(value) is int and 0 <= value < 2**63:
-                tail = varint(value)
-                piece = key.count_heads[len(tail)] + tail
-            elif not (piece := key.texts.get(value, b"")):
-                if type(value) is str:
+            if type(value) is str:
+                if not (piece := key.texts.get(value, b"")):
                     tail = value.encode("utf-8", "replace")
                     piece = key.text_heads[len(tail)] + tail
-                else:
-                    tail = any_value(value)
-                    piece = key.other_heads[len(tail)] + tail
-                if len(key.texts) < _MOST_TEXTS and _may_keep(value, piece):
-                    key.texts[value] = piece
+                    if key.room:
+                        key.keep(value, piece)
+            elif type(value) is int and 0 <= value < 2**63:
+                tail = _ONE_BYTE[value] if value < 128 else varint(value)
+                piece = key.count_heads[len(tail)] + tail
+            elif type(value) is float:
+                piece = key.other_heads[9] + _pack_double(0x21, value)
+            elif not (piece := key.texts.get(value, b"")):
+                tail = any_value(value)
+                piece = key.other_heads[len(tail)] + tail
+                if key.room:
+                    key.keep(value, piece)
             pieces.append(piece)
         return b"".join(pieces)
 
@@ -113,11 +124,6 @@ class Pairs:
         heads = partial(_Heads, self._tag, name)
         key = self._keys[name] = _Key(heads(_TEXT), heads(_COUNT), heads(b""))
         return key
-
-
-def _may_keep(value: Value, encoded: bytes) -> bool:
-    """No number may, since as keys 1, 1.0 and True are equal."""
-    return type(value) in (str, tuple) and len(encoded) <= _LONGEST_REMEMBERED
 
 
 @lru_cache(maxsize=1024)

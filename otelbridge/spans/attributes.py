@@ -355,24 +355,20 @@ def _add_effects(found: Attributes, span: Facts, kind: Kind) -> None:
 
 
 def events_of(span: Facts, start: int) -> list[SpanEvent]:
-    events = [*map(moment_event, span.moments)] if span.moments else []
-    if span.effects or span.risks or span.vcs_changes:
-        events += [event for event, _ in conduct_events(span, start)]
-    return events
+    events = conduct_events(span, start) if span.effects or span.risks or span.vcs_changes else []
+    return [*map(moment_event, span.moments), *events] if span.moments else events
 
 
-def conduct_events(span: Facts, start: int) -> list[tuple[SpanEvent, tuple[str, ...]]]:
-    """An event for each change, effect and risk, with the words that sum it up."""
-    events: list[tuple[SpanEvent, tuple[str, ...]]] = []
+def conduct_events(span: Facts, start: int) -> list[SpanEvent]:
+    """An event for each commit, pull request, effect and risk."""
+    events = []
     for change in span.vcs_changes:
         name = f"otelbridge.{change.kind}"
-        details: Attributes = {name: change.target, _EVIDENCE: change.evidence}
-        events.append((SpanEvent(name, change.time, details), (change.target,)))
+        events.append(SpanEvent(name, change.time, {name: change.target, _EVIDENCE: change.evidence}))
     for effect in span.effects:
-        is_hidden = effect.target == HIDDEN_PATH and effect.action != "process"
-        events.append((_effect_event(effect, span.project_folder), () if is_hidden else (effect.target,)))
+        events.append(_effect_event(effect, span.project_folder))
     for risk in span.risks:
-        events.append((_risk_event(risk, start), (risk.name, risk.target) if risk.target else (risk.name,)))
+        events.append(_risk_event(risk, start))
     return events
 
 

@@ -8,7 +8,7 @@ from itertools import islice
 import msgspec
 
 CUT_MARK = "…[cut]"
-_LEAST_TEXT = 16
+_LEAST_TEXT, _LONGEST_WHOLE = 16, 200
 
 
 def cut(text: str, limit: int) -> str:
@@ -30,7 +30,7 @@ def fitted(
 ) -> str:
     """At most `limit` characters. The longest texts are cut first, and then the last items are left out.
 
-    The texts under the keys in `whole` are never cut, and in that case no object loses a key.
+    Short texts under the keys in `whole` are not cut, and in that case no object loses a key.
     """
 
     def within(item: object, size: int, count: int) -> object:
@@ -40,7 +40,10 @@ def fitted(
             return [within(each, size, count) for each in item[:count]]
         if isinstance(item, dict):
             pairs = item.items() if whole else islice(item.items(), count)
-            return {key: it if key in whole else within(it, size, count) for key, it in pairs}
+            return {
+                key: it if key in whole and len(str(it)) <= _LONGEST_WHOLE else within(it, size, count)
+                for key, it in pairs
+            }
         return item
 
     size = count = limit

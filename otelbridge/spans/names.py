@@ -8,6 +8,7 @@ from functools import lru_cache
 
 from otelbridge.effects.shell.programs import find_program
 from otelbridge.spans.attributes import OPERATIONS, base_name
+from otelbridge.spans.facts import SideEffect
 from otelbridge.spans.json_text import structure_of
 from otelbridge.spans.options import SpanNames
 from otelbridge.spans.span import Span
@@ -15,6 +16,7 @@ from otelbridge.spans.titles import title_of
 from otelbridge.words import printable
 
 _LENGTH, _LEAST_QUOTED, _LONGEST_DETAIL = 80, 30, 44
+_VERBS = OPERATIONS | {"overhead": "overhead"}
 _WORD = re.compile(r"[A-Za-z][\w:.-]{0,23}")
 _FILE = re.compile(r"[\w@~.\[\]/\\-]*(?:/[\w.-]+/?|\w\.[A-Za-z]\w{0,5})(?=$|::)")
 _END_OF_COMMAND = re.compile(r"[|;&<>()\n]| \d>")
@@ -24,6 +26,7 @@ _GROUPS = frozenset(
     ("run", "exec", "x", "dlx", "compose", "pr", "issue", "mr", "stash", "worktree", "pip", "mod")
 )
 _TAKES_TASK = frozenset(("make", "just", "task", "rake", "gradle", "gradlew", "mvn", "nx", "turbo", "mise"))
+_TELLING = {"connection": 0, "written": 1, "deleted": 2, "read": 3}  # the effects that may name a call
 _ASKED = ("pattern", "query", "description", "subject")  # arguments that say what a call is after
 
 
@@ -44,8 +47,7 @@ def name_of(span: Span, style: SpanNames) -> str:
 
 def plain_name(span: Span) -> str:
     """Few enough to group by."""
-    verb = span.kind if span.kind == "overhead" else OPERATIONS.get(span.kind, span.kind)
-    return f"{verb} {subject_of(span)}".rstrip()
+    return f"{_VERBS.get(span.kind, span.kind)} {subject_of(span)}".rstrip()
 
 
 def descriptive_name(span: Span) -> str:
@@ -96,16 +98,16 @@ def _detail(span: Span) -> str:
         return ""
     if span.command and span.program and (detail := _of_command(span.program, span.command)):
         return detail
-    if span.file_counts is None:
-        for action in ("connection", "written", "deleted", "read"):
-            for effect in span.effects:
-                if effect.action == action and action == "connection":
-                    return effect.target.removesuffix(":443").removesuffix(":80")
-                if effect.action == action:
-                    files = {it.target for it in span.effects if it.action == action}
-                    return base_name(effect.target) + (
-                        f" and {len(files) - 1} more" if len(files) > 1 else ""
-                    )
+    if span.effects and span.file_counts is None:
+        effect = span.effects[0] if len(span.effects) == 1 else min(span.effects, key=_rank)
+        if effect.action == "connection":
+            return effect.target.removesuffix(":443").removesuffix(":80")
+        if effect.action in _TELLING:
+            more = (
+                len(span.effects) > 1
+                and len({it.target for it in span.effects if it.action == effect.action}) - 1
+            )
+            return f"{base_name(effect.target)} and {more} more" if more else base_name(effect.target)
     if span.attempted:
         return base_name(span.attempted)
     if span.arguments and not span.program and isinstance(fields := structure_of(span.arguments), dict):
@@ -113,16 +115,20 @@ def _detail(span: Span) -> str:
     return ""
 
 
+def _rank(effect: SideEffect) -> int:
+    return _TELLING.get(effect.action, len(_TELLING))
+
+
 @lru_cache(maxsize=1024)
 def _of_command(program: str, command: str) -> str:
     """Its subcommand or task, or else the first file that it names."""
     command = _QUOTED.sub("''", command)
-    found = (
-        re.search(rf"(?:^|(?<=[\s/\\(;&|])){re.escape(program)}(?=\s)", command) if " " in command else None
-    )
-    if not found:
+    start = f"{command} ".find(f"{program} ")
+    while start > 0 and command[start - 1] not in " \t\n/\\(;&|":
+        start = command.find(f"{program} ", start + 1)
+    if start < 0:
         return ""
-    words = _END_OF_COMMAND.split(command[found.end() :], 1)[0].split()
+    words = _END_OF_COMMAND.split(command[start + len(program) :], 1)[0].split()
     if named := " ".join(_subcommands(program, words)):
         return named
     operands = find_program(program).split(words)[1]

@@ -44,14 +44,15 @@ class Span(Facts, gc=False):
         dialect.add(attributes, self, self.kind, self.name)
         if self.supplied:
             attributes = self.supplied | attributes
-        dialect.limit(attributes)
+        if dialect.value_limit is not None:
+            dialect.limit(attributes)
         return attributes
 
     @property
     def events(self) -> list[SpanEvent]:
         """As they are exported. Made anew each time, from the facts."""
         events = events_of(self, self.start)
-        for event in events:
+        for event in events if self.dialect.value_limit is not None else ():
             self.dialect.limit(event.attributes)
         return events
 

@@ -51,8 +51,8 @@ def test_with_no_backend_it_draws_the_tree_and_keeps_escapes_as_text(transcript,
     otelbridge.main(["replay", str(transcript)], standalone_mode=False)
     out, err = capsys.readouterr()
     assert [line[8:].split("  ")[0] for line in out.splitlines()[:2]] == [
-        "session claude-code",
-        "└─ invoke_agent claude-code",
+        "session claude-code shop main 6c1d52be",
+        "└─ invoke_agent claude-code #1",
     ]
     assert "make \\x1b[2Jcafé" in out
     assert "nothing was sent" in err and f"otelbridge report {transcript}" in err
