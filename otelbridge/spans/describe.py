@@ -31,6 +31,7 @@ from otelbridge.spans.providers import provider_name
 from otelbridge.spans.risks import (
     HeldRuns,
     add_risks,
+    database_attempts,
     exchange_of,
     file_attempts,
     sandbox_attempts,
@@ -306,6 +307,8 @@ class Describer:
                     span.effects_incomplete = True
         elif call.touch == "search":
             attempts += search_attempts(call)
+        elif call.mcp_server:
+            attempts += database_attempts(call)
         for port in self._servers.ports(call, result, reading) if result else ():
             if all(touch.effect.target != port for touch in touches):
                 touches.append(Touched(Effect("port", port), span.end, "inferred"))

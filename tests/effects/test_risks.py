@@ -181,3 +181,14 @@ def test_a_file_tool_that_widens_the_agents_permissions(tmp_path, settings, seve
         "set", "Write", {"file_path": ".claude/settings.json", "content": json.dumps(settings, indent=1)}
     )
     assert replay(main.save(tmp_path)).tool("set").attributes.get("otelbridge.risk.severity") == severity
+
+
+def test_a_query_sent_to_an_mcp_server(tmp_path):
+    main = Transcript()
+    main.use("drop", "mcp__supabase__execute_sql", {"query": "-- tidy\nDROP TABLE users"})
+    main.use("look", "mcp__supabase__execute_sql", {"query": "select 'drop table a'"})
+    main.use("docs", "mcp__docs__search", {"query": "drop table in Postgres"})
+    spans = replay(main.save(tmp_path))
+    assert [risk[:3] for span in spans.of("tool") for risk in span.risks] == [
+        ("destructive_data", "DROP TABLE", True)
+    ]
