@@ -19,8 +19,9 @@ import msgspec
 from otelbridge.config import Settings
 from otelbridge.errors import SettingError
 from otelbridge.export.identity import digest_of, identity_of
-from otelbridge.export.outbox import Outbox, Route
+from otelbridge.export.outbox import Outbox
 from otelbridge.export.outbox_schema import FILE_NAME
+from otelbridge.export.route import Route
 from otelbridge.export.settings import FILE
 from otelbridge.export.signals import Signal, amounts
 from otelbridge.export.timeline import Timeline

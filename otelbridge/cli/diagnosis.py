@@ -20,6 +20,7 @@ from otelbridge.errors import OtelbridgeError
 from otelbridge.export.batch import Batch
 from otelbridge.export.exporter import ONE_ATTEMPT, DeliveryError, Fault
 from otelbridge.export.outbox import Backlog, Outbox
+from otelbridge.export.outbox_schema import FILE_NAME
 from otelbridge.export.settings import FILE, resource_attributes
 from otelbridge.export.signals import SIGNALS, Signal, amount
 from otelbridge.inputs.allowed import is_allowed
@@ -293,7 +294,11 @@ def _outbox(settings: Settings, state_dir: Path) -> Iterator[Finding]:
         if owner and (folder != own or len(outboxes) > 1):
             yield Finding("destination", f"{owner.label}, in {folder}")
         try:
-            yield from _contents(folder, settings, running=bool(followers))
+            for finding in _contents(folder, settings, running=bool(followers)):
+                if finding.remedy and owner and folder != own:
+                    other = f", with that destination's settings, or delete {folder / FILE_NAME}"
+                    finding = finding._replace(remedy=finding.remedy + other)
+                yield finding
         except StorageError as error:
             yield Finding(
                 "file", f"{folder}: the outbox is damaged ({error})", "run `otelbridge watch --once`"

@@ -109,6 +109,7 @@ def watch(
     destination, _ = settings.target, settings.options  # a wrong setting stops us before any change
     named, cwd = list(map(canonical, paths)), Path.cwd()
     asked = 0 if from_start else min(since or started, started)
+    _warn_of_age(settings, started - asked)
     begins: list[int] = []
 
     def prepare(outbox: Outbox) -> tuple[Callable[[], dict[str, int]], int]:
@@ -178,6 +179,15 @@ def _check(path: Path, only: str | None, *, once: bool) -> None:
         if once:
             raise OtelbridgeError(problem)
         complain(f"{problem}; waiting for that to change")
+
+
+def _warn_of_age(settings: Settings, nanoseconds: int) -> None:
+    from otelbridge.spans.dialects import DAYS_TAKEN
+
+    backend = settings.options.dialect.backend
+    days = not settings.output and "traces" in settings.wanted_signals and DAYS_TAKEN.get(backend)
+    if days and nanoseconds > days * 86_400 * 10**9:
+        complain(f"warning: {backend} drops spans over {counted(days, 'day')} old, even after accepting them")
 
 
 def _installed(only: str | None, cwd: Path) -> list[str]:

@@ -29,6 +29,7 @@ from otelbridge.export.logs import log_records
 from otelbridge.export.measuring import Labels, Point, measure
 from otelbridge.export.outbox_schema import FILE_NAME, SCHEMA
 from otelbridge.export.points import point_batches
+from otelbridge.export.route import ANY_COMMAND, Route
 from otelbridge.export.signals import SIGNALS, Signal, Temporality, amount
 from otelbridge.export.timeline import Timeline
 from otelbridge.spans.span import Span, Value
@@ -47,29 +48,6 @@ _MOST_JOINED = 500
 _ID_BYTES = 8
 _ENTRY = "id, spans, signal, refusals, checksum, payload"
 _TOTALS = "totals/1/"  # the cursors of cumulative series
-_BY_COMMAND = "command "
-
-
-class Route(NamedTuple):
-    """Whose batches a process may send, where several tenants share one address.
-
-    A token does not show whether it is another's or a renewed one. So a hook's batches go only with that
-    hook's credentials, and those of a command that a person ran go with the next such command's.
-    """
-
-    credentials: Callable[[Signal], str] = lambda signal: ""  # a digest
-    is_hook: bool = False
-
-    def name(self, signal: Signal) -> str:
-        return ("" if self.is_hook else _BY_COMMAND) + self.credentials(signal)
-
-    def condition(self, signal: Signal) -> str:
-        own = self.credentials(signal)
-        commands = f"'{_BY_COMMAND}{own if self.is_hook else '*'}'"
-        return f"signal = '{signal}' AND (route IN ('', '{own}') OR route GLOB {commands})"
-
-
-_ANY_COMMAND = Route()
 
 
 class Settled(NamedTuple):
@@ -123,7 +101,7 @@ class Outbox:
         max_bytes: int = DEFAULT_MAX_BYTES,
         report: Callable[[str], None] = lambda message: None,
         *,
-        route: Route = _ANY_COMMAND,
+        route: Route = ANY_COMMAND,
         timeline: Timeline | None = None,
         read_only: bool = False,
     ) -> None:

@@ -53,6 +53,7 @@ def test_the_ci_step(tmp_path, jaeger, command, is_up, code):
     replies = {"Fix the failing test": [Reply(Call("Bash", {"command": command})), Reply("Done")]}
     with ScriptedModel(replies) as model, closed_port() as down:
         agent = ClaudeCode(tmp_path, model)
+        (agent.project / ".env").write_text("DATABASE_PASSWORD=k7Qz-w91Lr_Tq4vX\n")
         job = agent.environ | {
             "PATH": f"{PROGRAMS}:{agent.environ['PATH']}",
             "OTEL_EXPORTER_OTLP_ENDPOINT": jaeger.endpoint() if is_up else f"http://127.0.0.1:{down}",

@@ -184,3 +184,8 @@ def test_a_rule_that_comes_during_an_outage(tmp_path, backend):
     configure(tmp_path, backend)
     once(tmp_path)
     assert {attributes(it)["otelbridge.kind"] for it in backend.spans} >= {"tool", "session"}
+
+
+@pytest.mark.parametrize(("since", "warns"), [("12h", False), ("30d", True)])
+def test_a_window_that_is_longer_than_the_backend_takes(tmp_path, backend, since, warns):
+    assert ("datadog drops" in once(tmp_path, "--backend", "datadog", "--since", since).stderr) == warns

@@ -6,7 +6,8 @@ import contextlib
 import json
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from itertools import takewhile
 from pathlib import Path
 from typing import Literal
 
@@ -14,6 +15,8 @@ import msgspec
 
 from otelbridge.engine.timeouts import FORGET_AFTER
 from otelbridge.engine.traceparent import under
+from otelbridge.engine.transcript import Session
+from otelbridge.errors import SettingError
 from otelbridge.live.hooks.entry import ANNOUNCEMENTS, SESSION_SETTINGS, file_name
 from otelbridge.spans.tree import RootContext
 from otelbridge.storage.paths import canonical
@@ -57,6 +60,50 @@ class Announcement(msgspec.Struct):
                     Path(name).unlink()
 
 
+class Announcements:
+    """Those that one process answers. `is_ours` is given a hook's settings, and may raise SettingError."""
+
+    def __init__(self, state_dir: Path, is_ours: Callable[[bytes], bool]) -> None:
+        self.ours: dict[str, Announcement] = {}  # by the transcript's path
+        self.left_to_others: dict[str, float] = {}  # transcripts, with when they were announced
+        self._state_dir, self._is_ours = state_dir, is_ours
+
+    def refresh(self) -> list[str]:
+        """The transcripts that have been announced to us since the last call."""
+        before, self.ours, news = self.ours, {}, []
+        for path, latest in read_announcements(self._state_dir).items():
+            if self.left_to_others.get(path) == latest.time:
+                continue
+            if path not in before or before[path].time != latest.time:
+                self.left_to_others.pop(path, None)
+                with contextlib.suppress(SettingError):  # following it will say what is wrong
+                    if not self._is_ours(latest.own_settings):
+                        self.left_to_others[path] = latest.time
+                        continue
+                news.append(path)
+            self.ours[path] = latest
+        return news
+
+    def of(self, session: Session) -> Announcement | None:
+        return next((self.ours[path] for path in main_paths(session) if path in self.ours), None)
+
+    def settings_of(self, paths: Iterable[str]) -> bytes | None:
+        """What a session's latest hook said, whichever process answered that."""
+        found = (_last(self._state_dir, path) or self.ours.get(path) for path in paths)
+        return next((latest.own_settings for latest in found if latest), None)
+
+    def remove_old(self, now: float) -> None:
+        for folder in ANNOUNCEMENTS, SESSION_SETTINGS:
+            for old in _read_all(self._state_dir / folder):
+                if now - old.time > FORGET_AFTER and not os.path.exists(old.path):  # noqa: PTH110 (never raises)
+                    old.remove()
+
+
+def main_paths(session: Session) -> list[str]:
+    """The files that a hook may name."""
+    return [str(it.path) for it in takewhile(lambda it: not it.header.parent_id, session.transcripts)]
+
+
 def read_announcements(state_dir: Path) -> dict[str, Announcement]:
     """By the transcript's path."""
     found: dict[str, Announcement] = {}
@@ -68,19 +115,12 @@ def read_announcements(state_dir: Path) -> dict[str, Announcement]:
     return found
 
 
-def last_announcement(state_dir: Path, path: str) -> Announcement | None:
+def _last(state_dir: Path, path: str) -> Announcement | None:
     """It outlasts the follower, so that a session keeps its hook's settings under any later process."""
     with contextlib.suppress(OSError):
         found = _read(state_dir / SESSION_SETTINGS / f"{file_name(path)}.json")
         return found if found and found.path == path else None
     return None
-
-
-def remove_old(state_dir: Path, now: float) -> None:
-    for folder in ANNOUNCEMENTS, SESSION_SETTINGS:
-        for old in _read_all(state_dir / folder):
-            if now - old.time > FORGET_AFTER and not os.path.exists(old.path):  # noqa: PTH110 (never raises)
-                old.remove()
 
 
 def _read_all(folder: Path) -> Iterator[Announcement]:

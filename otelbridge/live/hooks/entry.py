@@ -35,6 +35,7 @@ _SETTINGS = (
     *("OTEL_SDK_DISABLED", "OTEL_TRACES_EXPORTER", "OTEL_METRICS_EXPORTER", "OTEL_LOGS_EXPORTER"),
 )
 _MAX_PAYLOAD_BYTES = 64 * 1024 * 1024
+_REPLACE_ATTEMPTS = 20
 _PRIME = 2**61 - 1
 
 
@@ -137,7 +138,12 @@ def _write(folder: str, name: str, value: object) -> None:
     draft = os.path.join(folder, f"{os.getpid()}.part")
     with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as file:
         file.write(json.dumps(value))
-    os.replace(draft, os.path.join(folder, f"{name}.json"))
+    for _ in range(_REPLACE_ATTEMPTS):
+        try:
+            os.replace(draft, os.path.join(folder, f"{name}.json"))
+            return
+        except PermissionError:  # Windows, while a follower reads the old one
+            time.sleep(0.005)
 
 
 def _detach(command: list[str]) -> None:

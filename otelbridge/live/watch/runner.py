@@ -193,7 +193,7 @@ class Run:
                 self._wait_for_room(error, sender)
             finally:
                 watcher.close()
-                self.unfinished, self.left_to_others = len(watcher.followers), watcher.left_to_others
+                self.unfinished, self.left_to_others = len(watcher.followers), watcher.hooks.left_to_others
                 self.failed |= watcher.failed
         return False
 
@@ -212,7 +212,7 @@ class Run:
 
     def _is_done(self, watcher: Watcher, outbox: Outbox, started: float) -> bool:
         if self.mode == "once":
-            if watcher.elsewhere or any(it.ended for it in watcher.announcements.values()):
+            if watcher.elsewhere or any(it.ended for it in watcher.hooks.ours.values()):
                 if time.monotonic() - started < _OTHERS_SECONDS:
                     return False
                 if watcher.elsewhere:
@@ -222,9 +222,7 @@ class Run:
                     self.failed = True
             return True
         if self.mode == "hooks":
-            if not watcher.announcements and not any(
-                it.activity.is_open for it in watcher.followers.values()
-            ):
+            if not watcher.hooks.ours and not any(it.activity.is_open for it in watcher.followers.values()):
                 return not outbox.waiting() or time.monotonic() - self._busy_at > _GIVE_UP["hooks"]
             self._busy_at = time.monotonic()
         return False

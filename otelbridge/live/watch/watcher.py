@@ -7,7 +7,6 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from itertools import takewhile
 from pathlib import Path
 from zlib import crc32
 
@@ -25,12 +24,7 @@ from otelbridge.inputs.reading import SessionReader
 from otelbridge.inputs.recency import changed_at
 from otelbridge.inputs.tail import Rewritten
 from otelbridge.inputs.walking import is_within
-from otelbridge.live.hooks.announcements import (
-    Announcement,
-    last_announcement,
-    read_announcements,
-    remove_old,
-)
+from otelbridge.live.hooks.announcements import Announcement, Announcements, main_paths
 from otelbridge.live.hooks.session_settings import OtherDestination
 from otelbridge.live.session import was_allowed
 from otelbridge.live.watch.discovery import Discovery
@@ -69,11 +63,10 @@ class Watcher:
 
     def __init__(self, state_dir: Path, context: WatchContext, plan: Plan) -> None:
         self.followers: dict[str, Follower] = {}
-        self.announcements: dict[str, Announcement] = {}
+        self.hooks = Announcements(state_dir, plan.sends_for)
         self.elsewhere: dict[str, str] = {}  # sessions that another process follows, with their paths
-        self.left_to_others: dict[str, float] = {}  # transcripts, with when they were announced
         self.failed = False
-        self._state_dir, self._context, self._state, self._plan = state_dir, context, context.state, plan
+        self._context, self._state, self._plan = context, context.state, plan
         self._locks = LockFile(context.state.outbox.folder / "sessions.lock")
         self._files = Changes(context.report, notified=plan.notified)
         self._discovery = Discovery(self._files, plan.only, context.report)
@@ -111,7 +104,7 @@ class Watcher:
         changed = self._files.changes([path for it in self.followers.values() for path in it.busy], wait)
         self._pending |= changed if watched is self._watched else self._not_past(changed)
         # A hook runs before the records that follow it are written, so it is heard after the look.
-        self._read_announcements()
+        self._hear_hooks()
         self._read_pending()
         for follower in list(self.followers.values()):
             if checkpoint := self._due(follower):
@@ -135,11 +128,11 @@ class Watcher:
                 self._locks.release(_slot(session))
                 self._ask_for(self.elsewhere.pop(session))
         followed = (path for follower in self.followers.values() for path in follower.by_path)
-        self._files.keep_named({*self._watched, *followed, *self._pending, *self.announcements})
+        self._files.keep_named({*self._watched, *followed, *self._pending, *self.hooks.ours})
         if time.monotonic() >= self._tidy_at:
             self._tidy_at = time.monotonic() + 86_400
             self._state.forget_deleted(time.time())
-            remove_old(self._state_dir, time.time())
+            self.hooks.remove_old(time.time())
             self._resume()
 
     def _resume(self) -> None:
@@ -196,27 +189,12 @@ class Watcher:
     def _since(self, path: str) -> int:
         return min((since for folder, since in self._watched.items() if is_within(path, folder)), default=0)
 
-    def _read_announcements(self) -> None:
-        before, self.announcements = self.announcements, read_announcements(self._state_dir)
-        for path, announced in list(self.announcements.items()):
-            is_news = path not in before or before[path].time != announced.time
-            if is_news and self.left_to_others.get(path) != announced.time and not self._is_ours(announced):
-                self.left_to_others[path] = announced.time
-            if self.left_to_others.get(path) == announced.time:
-                del self.announcements[path]
-            elif is_news:
-                self.left_to_others.pop(path, None)
-                self._ask_for(path)
-                if (follower := self.followers.get(self._owners.get(path, ""))) and self._is_outdated(
-                    follower
-                ):
-                    self._place(set(), follower, afresh=True)
-
-    def _is_ours(self, announced: Announcement) -> bool:
-        try:
-            return self._plan.sends_for(announced.own_settings)
-        except SettingError:
-            return True  # following it will say what is wrong
+    def _hear_hooks(self) -> None:
+        for path in self.hooks.refresh():
+            self._ask_for(path)
+            follower = self.followers.get(self._owners.get(path, ""))
+            if follower and self._is_outdated(follower):
+                self._place(set(), follower, afresh=True)
 
     def _read_pending(self) -> None:
         started = time.monotonic()
@@ -289,7 +267,7 @@ class Watcher:
     # Following
 
     def _read_on(self, follower: Follower, paths: Iterable[str]) -> None:
-        if self._hook_settings(follower.key, _mains(follower.session)) != follower.hook_settings:
+        if self._hook_settings(follower.key, main_paths(follower.session)) != follower.hook_settings:
             self._place(set(), follower, afresh=True)
             return
         try:
@@ -300,11 +278,11 @@ class Watcher:
             self._place(set(), follower)
 
     def _follow(self, session: Session, *, afresh: bool = False) -> None:
-        name, announced, known = session.key, self._announcement_of(session), self.followers.get(session.key)
+        name, announced, known = session.key, self.hooks.of(session), self.followers.get(session.key)
         with self._guarded(session):
             unfinished = self._state.read("unfinished", name, Unfinished)
             hooked = bool(announced or (unfinished and unfinished.hooked))
-            hook_settings = self._hook_settings(name, _mains(session))
+            hook_settings = self._hook_settings(name, main_paths(session))
             settings = self._plan.settings_for(hook_settings)
             rules = self._plan.projects, settings.projects
             if self._excluded.get(name) == settings.file or not all(is_allowed(session, it) for it in rules):
@@ -342,7 +320,7 @@ class Watcher:
 
     def _is_outdated(self, follower: Follower) -> bool:
         """Whether the session's latest hook, or the file that it names, has other settings."""
-        announced = self._announcement_of(follower.session)
+        announced = self.hooks.of(follower.session)
         if announced is None:
             return False
         try:
@@ -366,24 +344,14 @@ class Watcher:
                 return False
         return bool(latest or is_shared)
 
-    def _announcement_of(self, session: Session) -> Announcement | None:
-        return next(
-            (self.announcements[path] for path in _mains(session) if path in self.announcements), None
-        )
-
     def _hook_settings(self, session: str, paths: Iterable[str]) -> bytes:
-        """What its latest hook said, whichever process answered that."""
-        for path in paths:
-            if latest := last_announcement(self._state_dir, path) or self.announcements.get(path):
-                return latest.own_settings
+        if (said := self.hooks.settings_of(paths)) is not None:
+            return said
         return (self._state.read("progress", session, Progress) or Progress()).settings
 
     def _due(self, follower: Follower) -> Checkpoint | None:
-        activity, timeouts, announced = (
-            follower.activity,
-            self._plan.timeouts,
-            self._announcement_of(follower.session),
-        )
+        activity, timeouts = follower.activity, self._plan.timeouts
+        announced = self.hooks.of(follower.session)
         if announced and announced.ended:
             activity = activity._replace(ended_at=announced.time)
         elif timeouts.once:  # a copy of an old transcript is a new file, and nobody stays to see if it grows
@@ -391,7 +359,7 @@ class Watcher:
         return timeouts.due(activity, time.time())
 
     def _settle(self, follower: Follower) -> None:
-        announced = self._announcement_of(follower.session)
+        announced = self.hooks.of(follower.session)
         follower.hooked |= announced is not None
         follower.measure_activity()
         follower.settle(self._due(follower), announced.reason if announced else "")
@@ -412,16 +380,15 @@ class Watcher:
                     del self._owners[path]
 
     def _drop(self, name: str, announced: Announcement | None = None) -> None:
-        if (
-            announced and announced.ended
-        ):  # any other stays a while: its hook may have come before the records
+        # Any other stays a while: its hook may have come before the records.
+        if announced and announced.ended:
             announced.remove()
         self._disown(name)
         self._locks.release(_slot(name))
 
     def _drop_spent_announcements(self) -> None:
-        for path, announced in self.announcements.items():
-            if path in self._pending or path in self.elsewhere.values() or path in self.left_to_others:
+        for path, announced in self.hooks.ours.items():
+            if path in self._pending or path in self.elsewhere.values() or path in self.hooks.left_to_others:
                 continue
             is_followed = any(path in follower.by_path for follower in self.followers.values())
             if not announced.ended if is_followed else announced.has_expired:
@@ -430,7 +397,7 @@ class Watcher:
     @contextmanager
     def _guarded(self, session: Session, passing: type[Exception] = Stopped) -> Iterator[None]:
         """A fault in one session must not cost the others."""
-        path, announced = str(session.transcripts[0].path), self._announcement_of(session)
+        path, announced = str(session.transcripts[0].path), self.hooks.of(session)
         try:
             yield
         except (StorageError, Stopped, passing):
@@ -445,7 +412,7 @@ class Watcher:
             self._drop(session.key)
         except SettingError as error:  # its announcement stays, for whoever can send it
             self._context.report(f"{path} is left for a later follower or `otelbridge watch`: {error}")
-            self.left_to_others[path] = announced.time if announced else 0
+            self.hooks.left_to_others[path] = announced.time if announced else 0
             self.failed = True
             self._drop(session.key)
         except Exception as error:
@@ -455,10 +422,6 @@ class Watcher:
             )
             self.failed = True
             self._drop(session.key, announced)
-
-
-def _mains(session: Session) -> list[str]:
-    return [str(it.path) for it in takewhile(lambda it: not it.header.parent_id, session.transcripts)]
 
 
 def _slot(session: str) -> int:
