@@ -31,6 +31,7 @@ PGPASSWORD=§ psql -h db
 dotnet user-secrets set --project src/a "Db:Main" "§"
 fly secrets set MAILER=§ -a shop
 doppler secrets set MAILER §
+eas secret:create --name MAILER --value §
 vault kv put secret/shop db=§ region=eu
 pulumi config set --secret db §
 pulumi config set db § --secret -s dev
@@ -468,3 +469,9 @@ def test_a_one_time_code(text):
 )
 def test_what_only_resembles_a_place_for_a_secret_stays(text):
     assert redact(text) == text
+
+
+def test_a_services_settings_lose_only_what_looks_like_a_secret():
+    for store in "heroku config:set", "railway variables set":
+        redacted = Redactor().redact(f"{store} MAILER=Zq7hv83kTe2x REGION=eu-west-1 NODE_ENV=production")
+        assert redacted == f"{store} MAILER=[REDACTED] REGION=eu-west-1 NODE_ENV=production"

@@ -5,7 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from otelbridge.redaction.named import cookies
-from otelbridge.redaction.values import Span, is_stand_in, looks_like_password, occurrences, pattern
+from otelbridge.redaction.values import (
+    Span,
+    is_stand_in,
+    looks_like_password,
+    looks_random,
+    occurrences,
+    pattern,
+)
 
 # For each program: a word that must come first, if any, and where its secret is. `-p` is an option
 # or a word that the secret follows; `-p+` takes it joined only; `-u:` takes `user:secret`, and
@@ -45,6 +52,10 @@ _PLACES = {
     "ansible-vault": ("encrypt_string", "1"),
     "snyk": ("auth", "1"),
     "secret secrets kv": ("set create put patch add", "pairs"),
+    # A service's settings hold secrets among much else, so there the value has to look like one.
+    "heroku dokku": ("config:set", "likely_pairs"),
+    "firebase": ("functions:config:set", "likely_pairs"),
+    "railway eb": ("set setenv", "likely_pairs"),
     "signtool": ("sign", "/p"),
     "certutil": ("", "-p"),
     "unseal": ("", "1"),
@@ -113,10 +124,12 @@ def _in_arguments(text: str, program: str, spans: list[Span]) -> Iterator[Span]:
                 for span in chosen
                 if program not in ("vault", "unseal") or looks_like_password(text[slice(*span)])
             )
-        elif place == "pairs":
+        elif place.endswith("pairs"):
             for word, (start, end) in zip(words, spans, strict=True):
                 if pair := pattern(r"[A-Za-z_][\w.:-]*+=(?=.{4})").match(word):
-                    yield _unquoted(text, start + pair.end(), end)
+                    value = _unquoted(text, start + pair.end(), end)
+                    if place == "pairs" or looks_random(text[slice(*value)], 10):
+                        yield value
         elif place == "last":
             if any(pattern(r"-\w*b").match(word) for word in words):
                 yield from (

@@ -58,6 +58,8 @@ _IDIOMS = (
     ("create_", r"""create_(?:super)?user\((?:["'][^"'\n]{0,99}+["'], ?){2}["']([^"'\n]{1,200}+)"""),
     ("jwt.", r"""jwt\.(?:sign|verify|encode|decode)\([^()\n]{1,200}?, ?["']([^"'\n]{1,200}+)["'][,)]"""),
     ("expect", r"""assword:?\\?"[^"]{0,20}?send (?:-- )?\\?"([^"\\\r\n]{1,200}+)"""),
+    ("secret", rf"\bsecrets?[: ](?:create|set|put|add|update)\b[^\n|;&]{{0,200}}? --value[ =]{_ARGUMENT}"),
+    ("--otp", r"--otp[ =](?=[A-Za-z]*+[0-9])(\w++)"),
     ("net user", rf"net user {_KEY} (?![/*]){_ARGUMENT}"),
     ("/user:", r"""/user:\S{1,100}+ (?!/)([^\s"'\\]++)"""),
 )

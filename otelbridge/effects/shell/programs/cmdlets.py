@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import binascii
 import re
+import shlex
 from collections.abc import Callable
 
 from otelbridge.effects.shell.call import Call, base_name
+from otelbridge.effects.shell.elsewhere import run_on_machine
 from otelbridge.effects.shell.kinds import Kind
 from otelbridge.effects.shell.program import CHANGES, LOOKS, Program
 from otelbridge.effects.shell.programs import builtins, files
@@ -36,6 +38,7 @@ _VALUES = """
     windowstyle workingdirectory redirectstandardoutput redirectstandarderror inputobject erroraction ea
     warningaction width errorvariable outvariable algorithm compressionlevel target source serverinstance
     database query executionpolicy ep command encodedcommand ec version outputformat inputformat
+    computername hostname session scriptblock
 """.split()  # noqa: SIM905
 _SAME = {"literalpath": "path", "filepath": "path", "destinationpath": "destination", "args": "argumentlist"}
 
@@ -165,6 +168,13 @@ def _output(call: Call) -> None:
     call.output = "".join(f"{item}\n" for argument in call.arguments for item in argument.split(LIST))
 
 
+def _invoke_command(call: Call) -> None:
+    """A block for this machine has been read already, as any other is."""
+    code = f"powershell -Command {shlex.quote(call.value('scriptblock'))}"
+    for host in [*call.values("computername", "hostname"), *[UNKNOWN] * call.has("session")]:
+        run_on_machine(call, host, code)
+
+
 def _invoke_expression(call: Call) -> None:
     code = call.value("command")
     call.run_script(code, shell="powershell") if code else call.execute("-")
@@ -281,6 +291,7 @@ ROWS = {
     "Invoke-WebRequest Invoke-RestMethod iwr irm Start-BitsTransfer": _cmdlet(
         Kind.CHANGES, _web_request, "uri"
     ),
+    "Invoke-Command": _cmdlet(Kind.OPAQUE, _invoke_command, "scriptblock"),
     "Invoke-Sqlcmd": _cmdlet(Kind.OPAQUE, _query, "query"),
     "Start-Process": _cmdlet(Kind.WRAPS, _start_process, "path argumentlist"),
     "Stop-Process": Program(Kind.CHANGES, in_shell=True),

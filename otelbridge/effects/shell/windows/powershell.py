@@ -29,6 +29,7 @@ _CONSTANTS = {"home": '"${HOME}"', "pwd": '"${PWD}"', "null": "/dev/null", "true
 _JOINED = frozenset({"expandable_bareword", "concatenated_command_argument", "redirected_file_name"})
 _LISTS = frozenset({"array_literal_expression", "bareword_argument_list", "argument_expression_list"})
 _NESTING = frozenset({"parenthesized_expression", "sub_expression", "array_expression"})
+_REMOTE = re.compile(r"(?i) -(?:comp|hostname|session)")
 _CODE = frozenset({"pipeline", "statement_list", "assignment_expression", "script_block"})
 _MAY_NOT_RUN = frozenset(
     {"if_statement", "switch_statement", "while_statement", "for_statement", "do_statement"}
@@ -180,10 +181,12 @@ class _Converter:
             word = word if re.fullmatch(r"[\w.-]+", word) else self._bare(word)
         command.words = ["source"] * (operator == ".") + [word]
         separator = LIST if re.fullmatch(r"[A-Z]\w++-\w++", word) else ","
-        end = -1
+        end, is_remote = -1, word == "Invoke-Command" and _REMOTE.search(self._text(tree).partition("{")[0])
         for part in _parts(parts[1]) if parts[1:] else ():
             if part.type == "redirection":
                 self._redirect(part, command)
+            elif is_remote and _inner(part).type == "script_block_expression":
+                command.words.append(quoted(self._text(part)[1:-1]))
             elif part.type == "stop_parsing":
                 command.words += map(quoted, self._text(part).split()[1:])
             else:
