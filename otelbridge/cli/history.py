@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass, fields
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import click
 
@@ -26,15 +27,15 @@ from otelbridge.cli.terminal import complain, progress_bar, say
 from otelbridge.words import counted
 
 if TYPE_CHECKING:
-    from msgspec import Struct
+    from _typeshed import DataclassInstance
 
     from otelbridge.config import Settings
     from otelbridge.history.index import Index
     from otelbridge.history.questions import Grouping, Order, Selection
 
-Row = TypeVar("Row", bound="Struct")
+Row = TypeVar("Row", bound="DataclassInstance")
 
-_GROUPINGS = "day", "week", "month", "project", "branch", "model", "agent", "session"
+_GROUPINGS = "day", "week", "month", "project", "branch", "model", "agent", "subagent", "skill", "session"
 _ON_A_SCREEN = 30
 
 _history_flags = stacked(
@@ -76,7 +77,9 @@ class _Query:
     jobs: int | None
     state_dir: Path
 
-    def ask(self, question: Callable[[Selection], list[Row]]) -> list[Row]:
+    def ask(self, question: Callable[[Selection], list[Row]], *, counts_only: bool = False) -> list[Row]:
+        from otelbridge.history.job import Need
+
         if self.as_json and self.as_csv:
             raise click.UsageError("Choose one of --json and --csv.")
         if self.since >= self.until:
@@ -84,8 +87,14 @@ class _Query:
         if "-" in self.paths:
             raise click.UsageError("Standard input cannot be indexed. Save it, or try `otelbridge report -`.")
         self.index = open_index(self.settings, self.state_dir, self.jobs)
-        names = [*self.paths, *[str(SAMPLE)] * self.sample]
-        return self.index.ask(question, names, since=self.since, until=self.until, project=self.project)
+        need = Need(self.since, counts_only)
+        return self.index.ask(
+            question, self._names, since=self.since, until=self.until, project=self.project, need=need
+        )
+
+    @property
+    def _names(self) -> list[str]:
+        return [*self.paths, *[str(SAMPLE)] * self.sample]
 
     def limit(self, given: int | None) -> int | None:
         on_screen = sys.stdout.isatty() and not (self.as_json or self.as_csv)
@@ -95,22 +104,24 @@ class _Query:
         self, rows: Sequence[Row], kind: type[Row], draw: Callable[[dict[str, str]], None], none: str
     ) -> None:
         """`draw` is given a short form of each session's id."""
+        import msgspec
+
         from otelbridge.cli.history_tables import short_ids
         from otelbridge.cli.tables import print_csv, print_json
 
         covered, monitor = self.index.covered, self.index.monitor
         if self.as_json:
-            print_json(rows)
+            print_json(cast(Any, rows))
         elif self.as_csv:
-            print_csv(rows, kind.__struct_fields__)
+            shape = msgspec.defstruct("Row", names := [field.name for field in fields(kind)])
+            print_csv([shape(*astuple(row)) for row in rows], names)
         elif rows:
             draw(short_ids(session.id for session in covered))
         if not rows and not monitor.problems:
-            say(
-                none
-                if covered or self.paths
-                else "No agent has sessions here. Name a folder, or try --sample."
-            )
+            is_empty = not (covered or self.paths or self.index.is_unfinished)
+            say("No agent has sessions here. Name a folder, or try --sample." if is_empty else none)
+        for note in self.index.notes:
+            say(note)
         for example in monitor.skips:
             complain(f"skipped {example}")
         if damaged := [session for session in covered if session.skipped]:
@@ -119,8 +130,22 @@ class _Query:
             complain(f"{records} skipped, in {counted(len(damaged), 'session')}; {hint}")
         for problem in monitor.problems:
             complain(problem)
+        if self.index.is_unfinished:
+            self._finish()
         if monitor.problems:
             sys.exit(1)
+
+    def _finish(self) -> None:
+        sys.stdout.flush()
+        # A program that reads the answer through a pipe need not wait for the rest.
+        with contextlib.suppress(OSError), open(os.devnull, "wb") as nothing:  # noqa: PTH123
+            os.dup2(nothing.fileno(), sys.stdout.fileno())
+        if sys.stderr.isatty():
+            say("That is the whole answer. The rest is now indexed for later questions; Ctrl-C does no harm.")
+        try:
+            self.index.finish(self._names)
+        except KeyboardInterrupt:
+            say("The next question will go on from here.")
 
 
 def open_index(settings: Settings, state_dir: Path, jobs: int | None = None) -> Index:
@@ -138,7 +163,9 @@ Examples:
   otelbridge sessions --since 7d --sort cost
 """
 )
-@click.option("--search", metavar="TEXT", default="", help="Words in titles, prompts, commands and paths.")
+@click.option(
+    "--search", metavar="TEXT", default="", help="Words in prompts, replies, commands, errors and paths."
+)
 @click.option(
     "--sort",
     type=click.Choice(["start", "cost", "time", "failures"]),
@@ -156,9 +183,16 @@ def sessions(search: str, sort: Order, limit: int | None, **values: Any) -> None
     from otelbridge.history.answers import SessionRow
 
     query = _Query(**values)
-    found = query.ask(lambda selection: selection.sessions(search, sort))
-    rows = found[: query.limit(limit)]
-    query.show(rows, SessionRow, partial(draw_sessions, rows, len(found)), "No session matches.")
+    found = 0
+
+    def question(selection: Selection) -> list[SessionRow]:
+        nonlocal found
+        rows = selection.sessions(search, sort, query.limit(limit))
+        found = selection.found
+        return rows
+
+    rows = query.ask(question)
+    query.show(rows, SessionRow, partial(draw_sessions, rows, found), "No session matches.")
 
 
 @click.command(
@@ -180,7 +214,7 @@ def usage(by: Grouping, **values: Any) -> None:
     from otelbridge.history.answers import UsageRow
 
     query = _Query(**values)
-    rows = query.ask(lambda selection: selection.usage(by))
+    rows = query.ask(lambda selection: selection.usage(by), counts_only=True)
     by_id = {session.id: session for session in query.index.covered}
     query.show(rows, UsageRow, partial(draw_usage, rows, by, by_id), "No usage is recorded there.")
 
@@ -189,6 +223,8 @@ def usage(by: Grouping, **values: Any) -> None:
     epilog="""\b
 Examples:
   otelbridge blame src/cart.py
+  otelbridge blame src/cart.py:42
+  otelbridge blame HEAD
   otelbridge blame api.example.com --since 7d
   otelbridge blame 8080
   otelbridge blame '#142'
@@ -200,16 +236,17 @@ Examples:
 def blame(target: str, limit: int | None, **values: Any) -> None:
     """Show which sessions touched something, and with what command.
 
-    TARGET is a file, folder, host, port, commit or pull request. PATH is a transcript, a folder or a
-    session's id; by default, the folders of all agents on this machine.
+    TARGET is a file, FILE:LINE, folder, host, port, commit or pull request. PATH is a transcript, a folder
+    or a session's id; by default, the folders of all agents on this machine.
     """
     from otelbridge.cli.history_tables import draw_blame
+    from otelbridge.history import blame as blaming
     from otelbridge.history.answers import BlameRow
 
     if not target.strip():
         raise click.UsageError("TARGET is empty.")
     query = _Query(**values)
-    found = query.ask(lambda selection: selection.blame(target))
+    found = query.ask(lambda selection: blaming.blame(selection, target))
     rows = found[-(query.limit(limit) or 0) :]
     query.show(
         rows,
@@ -230,8 +267,11 @@ def forget(settings: Settings, ids: tuple[str, ...], project: str, everything: b
     if not (all(ids) and (ids or project or everything)):
         raise click.UsageError("Name a session's id, or give --project or --all.")
     removed = open_index(settings, state_dir).forget(ids, project, everything)
-    say(f"Forgot {counted(len(removed), 'session')}.")
-    if present := sum(os.path.exists(session.paths[0]) for session in removed):  # noqa: PTH110
+    say(f"Forgot {counted(len({row.key for row in removed}), 'session')}.")
+    files = [(row, path) for row in removed for path in row.places if os.path.isfile(path)]  # noqa: PTH113
+    if left := [os.fsdecode(path) for row, path in files if row.kept and path in row.paths[1:]]:
+        say(f"Sub-agents' files are still there, and will not be read: {left[0]}{', …' * (len(left) > 1)}")
+    if present := len({row.key for row, path in files if not row.kept or path == row.paths[0]}):
         say(
             f"The transcripts of {present:,} are still there, and the next question reads them again. "
             f"To keep a project out, add it to `exclude` in {settings.path}."

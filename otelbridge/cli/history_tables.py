@@ -14,6 +14,7 @@ from otelbridge.history.rows import Summary
 from otelbridge.words import counted, duration
 
 _SHORTEST_ID, _BAR_WIDTH = 8, 20
+_WITHOUT = {"subagent": "(main agent)", "skill": "(no skill)"}
 _EIGHTHS = " ▏▎▍▌▋▊▉█"
 
 
@@ -33,9 +34,11 @@ def draw_sessions(rows: Sequence[SessionRow], found: int, short: Mapping[str, st
         Column("Session", [short[row.id] + "*" * row.kept for row in rows], colour="cyan"),
         Column("Started", [_local(row.start) for row in rows]),
         Column("Time", times, is_number=True, dispensable=3),
-        Column("Cost", _costs(rows), is_number=True),
+        *_cost_columns(rows),
         Column("Failed", [str(row.failures or "") for row in rows], True, dispensable=2, colour="red"),
-        Column("Agent", [row.agent for row in rows], dispensable=4),
+        Column("Outcome", [row.outcome for row in rows], dispensable=4),
+        Column("Agent", [row.agent for row in rows], dispensable=5),
+        Column("Model", [_models(row.models) for row in rows], dispensable=6),
         Column("Project", [row.project[-24:] for row in rows], dispensable=1),
         Column("Title", list(map(_title, rows)), is_elastic=True),
     ]
@@ -45,7 +48,11 @@ def draw_sessions(rows: Sequence[SessionRow], found: int, short: Mapping[str, st
         )
     print_table(columns)
     _explain_costs(rows)
-    _conclude(rows, found, "session", next((short[row.id] for row in rows if not row.kept), ""))
+    _conclude(rows, found, "session")
+    if row := next((row for row in rows if not row.kept), None):
+        say(f"Next: otelbridge show {short[row.id]}, or report or replay with that id")
+        if row.resume:
+            say(f"To go on with it{f', in {row.folder}' * bool(row.folder)}: {row.resume}")
 
 
 def draw_usage(
@@ -58,9 +65,11 @@ def draw_usage(
     costs = [row.cost_usd for row in rows if row.cost_usd is not None]
     total = UsageRow(key="Total", cost_usd=sum(costs) if costs else None)
     total.is_lower_bound = any(row.is_lower_bound for row in rows)
+    if any(row.likely_cost_usd for row in rows):
+        total.likely_cost_usd = sum(row.likely_cost_usd or row.cost_usd or 0 for row in rows)
     shown = [sessions[row.key] for row in rows] if by == "session" else []
     keys = [f"{short[it.id]}{'*' if it.kept else ' '} {_title(it)}" for it in shown]
-    keys = keys or [row.key or "(unknown)" for row in rows]
+    keys = keys or [row.key or _WITHOUT.get(by, "(unknown)") for row in rows]
     sizes = [row.cost_usd or 0 if costs else row.input_tokens + row.output_tokens for row in rows]
     largest = max(sizes) or 1
     print_table(
@@ -72,7 +81,7 @@ def draw_usage(
             tokens("Cache read", "cache_read_tokens", 2),
             tokens("Cache write", "cache_write_tokens", 3),
             tokens("Tokens out", "output_tokens"),
-            Column("Cost", _costs([*rows, total]), is_number=True),
+            *_cost_columns([*rows, total]),
             Column("", [*(_bar(size / largest) for size in sizes), ""], dispensable=1, colour="cyan"),
         ],
         bold_last=True,
@@ -93,15 +102,19 @@ def draw_blame(rows: Sequence[BlameRow], found: int, short: Mapping[str, str]) -
             Column("With", [row.command or row.tool for row in rows], is_elastic=True),
         ]
     )
-    _conclude(rows, found, "row", next((short[row.session_id] for row in reversed(rows) if not row.kept), ""))
+    _conclude(rows, found, "row")
+    if row := next((row for row in reversed(rows) if not row.kept), None):
+        say(f"Next: otelbridge show {short[row.session_id]} --span {row.span_id}")
 
 
-def _conclude(rows: Sequence[SessionRow | BlameRow], found: int, noun: str, example: str) -> None:
+def _conclude(rows: Sequence[SessionRow | BlameRow], found: int, noun: str) -> None:
     _explain_kept(rows)
     if found > len(rows):
         say(f"{len(rows):,} of {counted(found, noun)}; --limit 0 shows all.")
-    if example:
-        say(f"Next: otelbridge report {example}, or for its trace, otelbridge replay {example}")
+
+
+def _models(models: Sequence[str]) -> str:
+    return "".join(models[:1])[-28:] + f" +{len(models) - 1}" * (len(models) > 1)
 
 
 def _title(session: SessionRow | Summary) -> str:
@@ -116,13 +129,22 @@ def _explain_kept(rows: Sequence[SessionRow | BlameRow | Summary]) -> None:
 def _explain_costs(rows: Sequence[SessionRow | UsageRow]) -> None:
     floor = " + means at least: some usage or price is missing." * any(row.is_lower_bound for row in rows)
     say(f"Costs are estimates at list prices.{floor}")
+    if any(row.likely_cost_usd for row in rows):
+        say(
+            "Likely is an estimate: where an output count is a placeholder, it goes by the response's length."
+        )
 
 
-def _costs(rows: Sequence[SessionRow | UsageRow]) -> list[str]:
+def _cost_columns(rows: Sequence[SessionRow | UsageRow]) -> list[Column]:
     digits = 2 if any((row.cost_usd or 0) >= 1 for row in rows) else 4
-    return [
+    costs = [
         "- " if row.cost_usd is None else f"${row.cost_usd:,.{digits}f}{'+' if row.is_lower_bound else ' '}"
         for row in rows
+    ]
+    likely = [f"~${row.likely_cost_usd:,.{digits}f}" if row.likely_cost_usd else "" for row in rows]
+    return [
+        Column("Cost", costs, is_number=True),
+        *[Column("Likely", likely, True, dispensable=1)] * any(likely),
     ]
 
 

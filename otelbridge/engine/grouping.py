@@ -137,8 +137,15 @@ class _Families:
     def session(self, key: Key) -> Session:
         format, id = key
         mains = self._mains[key]
-        lineage = self._lineages.get((format, mains[0].header.lineage), ())
-        copied = originals(mains[0], lambda id: self._mains.get((format, id), ()), lineage)
+        # A session may have several files. Its first says how old it is, and any may have been copied.
+        kin = (it for main in mains for it in self._lineages.get((format, main.header.lineage), ()))
+        firsts = {it.header.id: self._mains[format, it.header.id][0] for it in kin}
+        found = originals(mains[0], lambda id: self._mains.get((format, id), ()), firsts.values())
+        copied = [
+            copy
+            for it in found
+            for copy in (self._mains[format, it.header.id] if it is firsts.get(it.header.id) else [it])
+        ]
         return Session(id, format, [*mains, *self._descendants(format, id)], copied)
 
     def without_mains(self, strays: list[Transcript]) -> list[Session]:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from otelbridge.engine.copies import NO_KEYS, RecordKeys
+from otelbridge.engine.copies import NO_KEYS, RecordKeys, merged
 from otelbridge.formats.base import Header
 
 Identity = tuple[Path, str]
@@ -54,11 +55,16 @@ class Session:
 
     @property
     def original_ids(self) -> list[str]:
-        return [*self.gone_originals, *(original.header.id for original in self.originals)]
+        return [*self.gone_originals, *dict.fromkeys(original.header.id for original in self.originals)]
 
     @property
     def size(self) -> int:
         return sum(transcript.size for transcript in self.transcripts)
+
+    def with_gone_originals(self, stored: Mapping[str, RecordKeys]) -> Session:
+        """`stored` has, by id, what was kept of the originals whose files are gone."""
+        copies = merged([self.stored_copies, *stored.values()])
+        return replace(self, gone_originals=list(stored), stored_copies=copies)
 
 
 def session_key(format: str, id: str) -> str:

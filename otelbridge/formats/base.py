@@ -184,6 +184,8 @@ class Format:
     look_up: Callable[[PurePath, Header, Files], Json] = lambda path, header, files: {}
     # For a session that is spread over many files: its records, if this is the file that stands for it.
     gather: Callable[[PurePath, Files], Iterable[Json]] = lambda path, files: ()
+    # The command that continues a session from its working folder, with `{}` for its id.
+    resume: str = ""
 
 
 _EARLIEST, _LATEST = 946_684_800, 7_258_118_400  # 2000 and 2200: outside them a clock was wrong

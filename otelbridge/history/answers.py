@@ -1,14 +1,19 @@
-"""The rows that `sessions`, `usage` and `blame` give, as in their JSON. Fields may be added."""
+"""The rows that `sessions`, `usage` and `blame` give, as in their JSON. Fields may be added, at the end.
+
+They are dataclasses, since pandas makes a frame of a list of those.
+"""
 
 from __future__ import annotations
 
-from datetime import datetime
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
 
-from msgspec import Struct
+_EPOCH = datetime.fromtimestamp(0, UTC)
 
 
-class SessionRow(Struct, kw_only=True, gc=False):
-    """Tokens and cost are those within `since` and `until`."""
+@dataclass(slots=True, kw_only=True)
+class SessionRow:
+    """Tokens, cost and models are those within `since` and `until`."""
 
     id: str
     agent: str
@@ -27,10 +32,18 @@ class SessionRow(Struct, kw_only=True, gc=False):
     trace_id: str
     paths: list[str]
     kept: bool  # its transcript is gone
-    match: str = ""  # the line that a search found
+    match: str  # the line that a search found
+    likely_cost_usd: float | None  # with estimates in place of placeholder counts; None if it has none
+    folder: str
+    models: list[str]  # dearest first
+    outcome: str  # of its last turn
+    resume: str | None  # the command that continues it, from its folder
+    lines_added: int
+    lines_removed: int
 
 
-class UsageRow(Struct, kw_only=True, gc=False):
+@dataclass(slots=True, kw_only=True)
+class UsageRow:
     key: str
     input_tokens: int = 0  # cache included
     output_tokens: int = 0
@@ -40,9 +53,11 @@ class UsageRow(Struct, kw_only=True, gc=False):
     is_lower_bound: bool = False
     model_calls: int = 0
     sessions: int = 0
+    likely_cost_usd: float | None = None
 
 
-class BlameRow(Struct, kw_only=True, gc=False):
+@dataclass(slots=True, kw_only=True)
+class BlameRow:
     time: datetime
     session_id: str
     span_id: str
@@ -57,3 +72,7 @@ class BlameRow(Struct, kw_only=True, gc=False):
     title: str
     trace_id: str
     kept: bool
+
+
+def moment(nanoseconds: int) -> datetime:
+    return _EPOCH + timedelta(microseconds=nanoseconds // 1000)

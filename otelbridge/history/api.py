@@ -12,8 +12,10 @@ from otelbridge.config import Settings
 from otelbridge.config_file import check_choice
 from otelbridge.errors import OtelbridgeError
 from otelbridge.history.answers import BlameRow, SessionRow, UsageRow
-from otelbridge.history.index import FOREVER, Index
+from otelbridge.history.blame import blame
+from otelbridge.history.index import Index
 from otelbridge.history.monitor import Monitor
+from otelbridge.history.pricing import FOREVER
 from otelbridge.history.questions import Grouping, Order, Selection
 from otelbridge.storage.paths import default_state_dir
 
@@ -24,7 +26,7 @@ class History:
     """What `sessions`, `usage` and `blame` answer, from the same index and configuration file.
 
     `paths` are transcripts, folders and ids; by default, all agents' folders. One that cannot be read raises
-    `OtelbridgeError`. With `on_problem`, the message goes there instead, as do warnings.
+    `OtelbridgeError`. With `on_problem`, the message goes there instead, as do warnings and notes.
     """
 
     def __init__(
@@ -67,7 +69,7 @@ class History:
         until: datetime | None = None,
         project: str = "",
     ) -> list[BlameRow]:
-        return self._ask(lambda selection: selection.blame(os.fspath(target)), since, until, project)
+        return self._ask(lambda selection: blame(selection, os.fspath(target)), since, until, project)
 
     def _ask(
         self, question: Callable[[Selection], T], since: datetime | None, until: datetime | None, project: str
@@ -78,7 +80,7 @@ class History:
         index = Index(self._state_dir, Settings(), monitor)
         answer = index.ask(question, self._names, since=start or 0, until=end or FOREVER, project=project)
         if self._on_problem:
-            for message in *warnings, *monitor.problems:
+            for message in *warnings, *index.notes, *monitor.problems:
                 self._on_problem(message)
         elif monitor.problems:
             raise OtelbridgeError(monitor.problems[0])

@@ -6,22 +6,25 @@ from __future__ import annotations
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import cache
+from dataclasses import dataclass
+from functools import cache, cached_property
 from hashlib import blake2b
 from importlib.util import find_spec
-from stat import S_ISREG
-from typing import NamedTuple
 
 import otelbridge
 from otelbridge.config import Settings
-from otelbridge.inputs.walking import is_within, walk
+from otelbridge.inputs.opening import Stamp, stamp_of
+from otelbridge.inputs.walking import walk
 
 # A link is a digest of an id or a path. Files that share one, even through others, are grouped together.
 LINK_BYTES = 8
 ALWAYS = bytes(LINK_BYTES)  # on files that depend on something outside the listing
 
+_SEPARATOR = os.fsencode(os.sep)
 
-class Scope(NamedTuple):
+
+@dataclass
+class Scope:
     """What a command asks about."""
 
     roots: Sequence[str]  # absolute
@@ -31,8 +34,12 @@ class Scope(NamedTuple):
     def name(self) -> bytes:
         return b"" if self.is_default else digest(*sorted(self.roots))
 
-    def covers(self, path: str) -> bool:
-        return any(is_within(path, root) for root in self.roots)
+    def covers(self, path: bytes) -> bool:
+        return (path + _SEPARATOR).startswith(self._prefixes)
+
+    @cached_property
+    def _prefixes(self) -> tuple[bytes, ...]:
+        return tuple(os.fsencode(root).rstrip(_SEPARATOR) + _SEPARATOR for root in self.roots)
 
 
 def digest(*parts: object, size: int = 16) -> bytes:
@@ -47,17 +54,18 @@ def split(links: bytes) -> list[bytes]:
     return [links[at : at + LINK_BYTES] for at in range(0, len(links), LINK_BYTES)]
 
 
-def stamp(path: str) -> tuple[int, ...]:
-    """Empty unless it is a file. A program can set the time of change back, but not `st_ctime`."""
-    try:
-        status = os.stat(path)
-    except (OSError, ValueError):
-        return ()
-    is_file = S_ISREG(status.st_mode)
-    return (status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino) if is_file else ()
+def joined(links: Iterable[bytes]) -> bytes:
+    """Sorted, so that `ALWAYS` comes first."""
+    return b"".join(sorted(set(links)))
 
 
-def scan(scope: Scope, on_problem: Callable[[str], None]) -> dict[str, tuple[int, ...]]:
+def stamp_of_all(paths: Iterable[bytes], known: Mapping[str, Stamp]) -> bytes:
+    """A digest of these files' stamps. `known` has those that were already looked at."""
+    stamps = [known.get(name := os.fsdecode(path)) or stamp_of(name) for path in paths]
+    return digest(stamps, size=LINK_BYTES)
+
+
+def scan(scope: Scope, on_problem: Callable[[str], None]) -> dict[str, Stamp]:
     """Stamps are taken before any reading, so a file that grows meanwhile is read again next time."""
 
     def paths(root: str) -> Iterable[str]:
@@ -66,7 +74,7 @@ def scan(scope: Scope, on_problem: Callable[[str], None]) -> dict[str, tuple[int
         return root, f"{root}-wal"
 
     found = (path for root in scope.roots for path in paths(root) if not path.endswith("-shm"))
-    return {path: stamped for path in found if (stamped := stamp(path)) or os.path.islink(path)}  # noqa: PTH114
+    return {path: stamped for path in found if (stamped := stamp_of(path)) or os.path.islink(path)}  # noqa: PTH114
 
 
 def connected(seeds: set[bytes], listing: Mapping[bytes, bytes]) -> set[bytes]:
@@ -86,9 +94,13 @@ def connected(seeds: set[bytes], listing: Mapping[bytes, bytes]) -> set[bytes]:
 
 
 def cache_key(settings: Settings) -> bytes:
-    """A digest of the code and the settings that shape a row."""
+    """A digest of the code and the settings that shape a reading."""
+    return digest(code_stamp(), settings.file.redact)
+
+
+def prices_key(settings: Settings) -> bytes:
     prices = settings.prices_path
-    return digest(code_stamp(), settings.file.redact, prices and (prices.absolute(), stamp(str(prices))))
+    return digest(code_stamp(), prices and (prices.absolute(), stamp_of(str(prices))), size=LINK_BYTES)
 
 
 @cache
@@ -96,7 +108,8 @@ def code_stamp() -> bytes:
     """Changes with any upgrade of otelbridge or of its prices, also one from git that keeps the version."""
     package, prices = os.path.dirname(otelbridge.__file__), find_spec("genai_prices")
     sources = [path for path in walk(package, lambda *error: None) if path.endswith(".py")]
-    return digest([stamp(path)[:2] for path in (*sources, *_files_beside(prices.origin if prices else None))])
+    files = *sources, *_files_beside(prices.origin if prices else None)
+    return digest([stamp_of(path)[:2] for path in files if not path.endswith(".pyc")], size=LINK_BYTES)
 
 
 def packages_stamp() -> int:

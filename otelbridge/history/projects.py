@@ -5,40 +5,36 @@ from __future__ import annotations
 import os
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection
+from functools import cached_property
 
+from otelbridge.effects.paths import is_windows, is_within, path_key
 from otelbridge.effects.repository import repository_key
 from otelbridge.history.rows import Summary
 from otelbridge.inputs.checkouts import find_git_root, find_repository
-from otelbridge.inputs.walking import is_within
 from otelbridge.spans.version_control import remote
 
 
 class ProjectNames:
     """A project is known by its remote, else by its folder, which takes the remote of any session in it."""
 
-    def __init__(self, sessions: Iterable[Summary]) -> None:
-        places = Counter((session.repository, _plain(session.remote)) for session in sessions)
-        self._remotes = {folder: url for (folder, url), _ in reversed(places.most_common()) if folder and url}
-        self._names = _shortest_names({self._identity(*place) for place in places})
-        self._folders: defaultdict[str, set[str]] = defaultdict(set)
-        for folder, url in places:
-            self._folders[self.name_at(folder, url)].add(folder)
+    def __init__(self, sessions: Collection[Summary]) -> None:
+        self._sessions = sessions
+        self._known: dict[tuple[str, str], str] = {}
 
     def name_of(self, session: Summary) -> str:
-        return self.name_at(session.repository, _plain(session.remote))
-
-    def name_at(self, folder: str, url: str) -> str:
-        return self._names.get(self._identity(folder, url), "")
+        if (place := (session.repository, session.remote)) not in self._known:
+            self._known[place] = self._name_at(*place)
+        return self._known[place]
 
     def folders_of(self, name: str) -> set[str]:
+        """As `path_key` gives them."""
         return self._folders[name]
 
     def of_checkout(self, git_root: str) -> str:
         """The project of a checkout on this machine; empty if it has had no session."""
         repository, url = find_repository(git_root)
-        address = url and _plain(remote(url)[0])
-        return self.name_at(repository_key(repository, repository), address)
+        return self._name_at(repository_key(repository, repository), url and remote(url)[0])
 
     def matching(self, text: str) -> set[str]:
         """By a name, the end of an address or a path, or a folder in or above a project."""
@@ -53,16 +49,60 @@ class ProjectNames:
         }
         if found:
             return found
-        folder = os.path.abspath(os.path.expanduser(text))  # noqa: PTH100, PTH111
+        folder = os.path.expanduser(text)  # noqa: PTH111
+        folder = folder if is_windows(folder) or folder.startswith("/") else os.path.abspath(folder)  # noqa: PTH100
         if (git_root := find_git_root(folder)) and (name := self.of_checkout(git_root)):
             return {name}
         key = repository_key(folder, None)
         return {name for name, folders in self._folders.items() if any(is_within(it, key) for it in folders)}
 
+    @cached_property
+    def _places(self) -> list[tuple[str, str]]:
+        """Folders with their remotes, the commonest first."""
+        return [
+            place for place, _ in Counter((it.repository, it.remote) for it in self._sessions).most_common()
+        ]
+
+    @cached_property
+    def _remotes(self) -> dict[str, str]:
+        return {path_key(folder): _plain(url) for folder, url in reversed(self._places) if folder and url}
+
+    @cached_property
+    def _spellings(self) -> dict[str, str]:
+        return {path_key(folder): folder for folder, _ in reversed(self._places)}
+
+    @cached_property
+    def _checkouts(self) -> dict[str, str]:
+        """The repository of each folder that was found to be a checkout."""
+        found = {(it.checkout, it.repository) for it in self._sessions if it.is_in_git}
+        return {path_key(checkout): repository for checkout, repository in found}
+
+    @cached_property
+    def _names(self) -> dict[str, str]:
+        return _shortest_names({self._identity(*place) for place in self._places})
+
+    @cached_property
+    def _folders(self) -> defaultdict[str, set[str]]:
+        folders = defaultdict[str, set[str]](set)
+        for folder, url in self._places:
+            folders[self._name_at(folder, url)].add(path_key(folder))
+        return folders
+
+    def _name_at(self, folder: str, url: str) -> str:
+        return self._names.get(self._identity(folder, url), "")
+
     def _identity(self, folder: str, url: str) -> str:
-        if url.startswith("/"):  # a clone of a folder
+        if (url := _plain(url)).startswith("/") or is_windows(url):  # a clone of a folder
             folder, url = url, ""
-        return url or self._remotes.get(folder) or folder
+        if url:
+            return url
+        # A session that was first read after its checkout had been deleted knows only its own folder.
+        key = above = path_key(folder)
+        while "/" in above and above not in self._checkouts:
+            above = above.rpartition("/")[0]
+        if above in self._checkouts:
+            key = path_key(self._checkouts[above])
+        return self._remotes.get(key) or self._spellings.get(key, folder)
 
 
 def _plain(url: str) -> str:

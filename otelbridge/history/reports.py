@@ -15,7 +15,7 @@ import msgspec
 from otelbridge.config import Settings
 from otelbridge.engine.timeouts import STALE_AT_REST
 from otelbridge.engine.transcript import Session
-from otelbridge.history.listing import cache_key, digest
+from otelbridge.history.listing import cache_key, digest, prices_key
 from otelbridge.history.signatures import signature_of
 from otelbridge.history.store import FILE_NAME, using
 from otelbridge.inputs.parallel import spread
@@ -43,8 +43,9 @@ def with_stored_reports(
         with spread(reporter, sessions, jobs) as results:
             yield results
         return
-    method, variant = cache_key(settings), digest(settings.file, reporter.options.content, Path.home())
-    signatures = [signature_of(session, method, {}) for session in sessions]
+    method = cache_key(settings)
+    variant = digest(settings.file, prices_key(settings), reporter.options.content, Path.home())
+    signatures = [signature_of(session, method, {}).digest for session in sessions]
     stored, made = dict[bytes, bytes](), dict[bytes, bytes]()
     with contextlib.suppress(StorageError):  # it is only quicker
         stored = using(state_dir, lambda store: store.reports(variant), warn, must_keep=True)

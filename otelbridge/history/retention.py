@@ -2,87 +2,93 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Collection, Container, Sequence
+from collections.abc import Iterable, Iterator
 from functools import cache
+from itertools import chain
 
-from otelbridge.engine.projects import Projects
+from otelbridge import events as ev
+from otelbridge.config import Settings
+from otelbridge.engine.projects import Visits
 from otelbridge.history.listing import link
-from otelbridge.history.rows import END_OF_PROMPTS, Parts, Summary, searchable
+from otelbridge.history.rows import Parts
 from otelbridge.history.store import Store
 from otelbridge.redaction import Redactor
 
+_FILE_ACTIONS: tuple[ev.Action, ...] = "read", "written", "deleted"
 
-def keep_without_source(store: Store, rows: dict[int, Summary], present: Container[str]) -> None:
-    """Counts and the ledger stay, and the prompts go with their transcript."""
-    mains = ((id, os.fsdecode(row.paths[0])) for id, row in rows.items() if not row.kept)
-    if not (gone := [id for id, path in mains if path not in present and not os.path.exists(path)]):  # noqa: PTH110
+
+def retire(store: Store, ids: Iterable[int]) -> None:
+    """Their transcripts have gone. The facts stay, and the prose goes."""
+    if not (ids := [id for id in ids if not store.rows[id].kept]):
         return
-    with store.transaction():
-        for id in gone:
-            parts = store.parts(id, summary := rows[id])
-            summary.kept, summary.signature = True, b""
-            summary.title = "" if summary.is_titled_by_prompt else summary.title
-            parts.text = END_OF_PROMPTS + parts.text.partition(END_OF_PROMPTS)[2]
-            store.change(id, parts)
-        store.outdate_views(gone)
-
-
-def remove_excluded(store: Store, rows: dict[int, Summary], projects: Projects) -> None:
-    excludes = cache(lambda folder: projects.excludes(os.fsdecode(folder)))
-    if projects.has_rules and (ids := [id for id, row in rows.items() if any(map(excludes, row.folders))]):
-        remove(store, rows, ids)
-
-
-def remove(store: Store, rows: dict[int, Summary], ids: Collection[int]) -> None:
-    with store.transaction():
-        store.outdate_views(ids)
-        store.remove(ids)
-    for id in ids:
-        del rows[id]
-
-
-def redact_again(store: Store, rows: dict[int, Summary], patterns: Sequence[str]) -> None:
-    """A new pattern also holds for sessions that cannot be read again, or that this command did not cover."""
-    wanted = set(map(link, patterns))
-    if not wanted or not (ids := [id for id, row in rows.items() if not wanted <= set(row.patterns)]):
-        return
-    redactor = Redactor(patterns)
     with store.transaction():
         for id in ids:
-            parts = store.parts(id, rows[id])
-            parts.summary.patterns, parts.summary.signature = [*{*parts.summary.patterns, *wanted}], b""
-            store.change(id, _redacted(parts, redactor))
-        store.outdate_views(ids)
+            parts = store.parts(id)
+            summary, parts.prose = parts.summary, ""
+            summary.kept, summary.signature, summary.is_counted_only = True, b"", False
+            summary.title = "" if summary.is_titled_by_prompt else summary.title
+            store.change(id, parts)
 
 
-def with_lost_agents(new: Parts, old: Parts, redactor: Redactor) -> Parts:
-    """Adds the work of the sub-agents whose files have gone while the main one stayed."""
-    lost = lost_agents(new.summary, old.summary) - {charge.agent for charge in new.charges}
-    old = _redacted(old, redactor)
-    new.summary.files |= {id: old.summary.files[id] for id in lost}
-    new.summary.folders += [folder for folder in old.summary.folders[1:] if folder not in new.summary.folders]
-    # The agent's own total, where it has one, has already made up for them.
-    if all(charge.is_call or charge.agent for charge in new.charges):
-        new.charges += [charge for charge in old.charges if charge.agent in lost]
-    new.calls += [call for call in old.calls if call.agent in lost]
-    new.text = searchable(new.text.partition(END_OF_PROMPTS)[0], new.calls)
-    return new
+def rules_of(settings: Settings) -> list[bytes]:
+    file = settings.file
+    return [*map(link, file.redact), *(link(f"exclude {pattern}") for pattern in file.exclude)]
 
 
-def lost_agents(new: Summary, old: Summary) -> set[str]:
-    return {id for id, path in old.files.items() if id not in new.files and not os.path.exists(path)}  # noqa: PTH110
+def apply_new_rules(store: Store, settings: Settings) -> None:
+    """They also hold for sessions that cannot be read again, or that this command does not cover."""
+    rules = {*rules_of(settings)}
+    if not rules or not (ids := [id for id, row in store.rows.items() if not rules.issubset(row.rules)]):
+        return
+    redactor, patterns = Redactor(settings.file.redact), {*map(link, settings.file.redact)}
+    excludes = cache(settings.projects.excludes)
+    with store.transaction():
+        for id in ids:
+            parts = store.parts(id)
+            summary = parts.summary
+            if settings.projects.has_exclusions and any(map(excludes, _visited(parts))):
+                store.remove([id])
+                continue
+            if not patterns.issubset(summary.rules):
+                _redact(parts, redactor)
+                summary.signature = summary.priced_by = b""
+            summary.rules = [*{*summary.rules, *rules}]
+            store.change(id, parts)
 
 
-def _redacted(parts: Parts, redactor: Redactor) -> Parts:
+def _visited(parts: Parts) -> Iterator[str]:
+    """As `Visits` would find in its transcript."""
+    folders = [folder.decode(errors="replace") for folder in parts.summary.folders]
+    calls = (
+        ev.ToolCalled(
+            id="",
+            name="",
+            command=call.command,
+            effects=tuple(
+                ev.Effect(action, it.target)
+                for it in call.effects
+                for action in _FILE_ACTIONS
+                if it.action == action
+            ),
+        )
+        for call in parts.calls
+    )
+    events = chain([ev.SessionDescribed(cwd=folder) for folder in folders[:1]], calls)
+    return chain(folders, Visits().new_paths(events))
+
+
+def _redact(parts: Parts, redactor: Redactor) -> None:
     redact = cache(redactor.redact)
-    for name in "title", "checkout", "repository", "remote", "branch":
-        setattr(parts.summary, name, redact(getattr(parts.summary, name)))
+
+    def fields(of: object, *names: str) -> None:
+        for name in names:
+            setattr(of, name, redact(getattr(of, name)))
+
+    fields(parts.summary, "title", "checkout", "repository", "remote", "branch", "folder")
     for charge in parts.charges:
-        charge.model, charge.branch = redact(charge.model), redact(charge.branch)
+        fields(charge, "model", "priced_as", "branch", "subagent", "skill")
     for call in parts.calls:
-        call.tool, call.command = redact(call.tool), redact(call.command)
+        fields(call, "tool", "command", "error")
         for effect in call.effects:
-            effect.target = redact(effect.target)
-    parts.text = searchable(redact(parts.text.partition(END_OF_PROMPTS)[0]), parts.calls)
-    return parts
+            fields(effect, "target")
+    parts.prose, parts.summary.tallies = redactor.redact(parts.prose), []

@@ -1,27 +1,41 @@
-"""A digest of all that a session's row is made from. While it is the same, the session is not read again."""
+"""A digest of all that a session is read from. While it is the same, the session is not read again."""
 
 from __future__ import annotations
 
 import os
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import PurePath
+from typing import NamedTuple
 from zlib import crc32
 
 from otelbridge.engine.transcript import Session, Transcript
 from otelbridge.errors import OtelbridgeError
 from otelbridge.formats import format_named
-from otelbridge.history.listing import digest, stamp
+from otelbridge.formats.base import Json
+from otelbridge.history.listing import digest
+from otelbridge.inputs.neighbours import Neighbours
+from otelbridge.inputs.opening import Stamp, stamp_of
 from otelbridge.inputs.transcripts import chunks_of
 
 
+class Signature(NamedTuple):
+    digest: bytes
+    # The files that it depends on besides its transcripts and their sidecars. They need not exist.
+    companions: dict[str, Stamp]
+
+
 def signature_of(
-    session: Session, method: bytes, stamps: Mapping[str, tuple[int, ...]], kept_originals: Sequence[int] = ()
-) -> bytes:
+    session: Session, method: bytes, stamps: Mapping[str, Stamp], kept_originals: Sequence[str] = ()
+) -> Signature:
     """`stamps` has those of the files that were already looked at."""
     members = (*session.transcripts, *session.notes, *session.originals)
     files = [(os.path.abspath(it.path), it.header, _version(it, stamps)) for it in members]  # noqa: PTH100
-    described = [stamps.get(path) or stamp(path) for path in sidecars(session.transcripts)]
-    return digest(method, len(session.originals), files, described, [*kept_originals], session.unreadable)
+    described = [stamps.get(path) or stamp_of(path) for path in sidecars(session.transcripts)]
+    consulted = _Consulted()
+    looked_up = [consulted.about(transcript) for transcript in session.transcripts]
+    parts = len(session.originals), files, described, looked_up, [*kept_originals], session.unreadable
+    return Signature(digest(method, *parts), consulted.stamps)
 
 
 def sidecars(transcripts: Iterable[Transcript]) -> Iterator[str]:
@@ -30,11 +44,37 @@ def sidecars(transcripts: Iterable[Transcript]) -> Iterator[str]:
             yield os.path.normpath(transcript.path.parent / name)
 
 
-def _version(transcript: Transcript, stamps: Mapping[str, tuple[int, ...]]) -> object:
+class _Consulted(Neighbours):
+    """Notes the files that a format asks for. One may serve many sessions, so only the answer is signed."""
+
+    def __init__(self) -> None:
+        self.stamps: dict[str, Stamp] = {}
+
+    def about(self, transcript: Transcript) -> tuple[str, Json]:
+        format, path = format_named(transcript.format), transcript.path.absolute()
+        return format.find_cwd(path, self), format.look_up(path, transcript.header, self)
+
+    def text(self, path: PurePath) -> str:
+        self._note(str(path))
+        return super().text(path)
+
+    def latest(self, path: PurePath, key: str) -> Mapping[str, Json]:
+        self._note(str(path))
+        return super().latest(path, key)
+
+    def rows(self, path: PurePath, sql: str, parameters: Sequence[str]) -> list[Json]:
+        self._note(str(path), f"{path}-wal")
+        return super().rows(path, sql, parameters)
+
+    def _note(self, *paths: str) -> None:
+        self.stamps |= {path: stamp_of(path) for path in paths}
+
+
+def _version(transcript: Transcript, stamps: Mapping[str, Stamp]) -> object:
     """A file of many sessions changes with each, so there the records have to tell."""
     path = str(transcript.path)
     if not (transcript.database_key or transcript.stretches):
-        return stamps.get(path) or stamp(path)
+        return stamps.get(path) or stamp_of(path)
     try:
         return [(len(chunk), crc32(chunk)) for chunk in chunks_of(transcript)]
     except OtelbridgeError:

@@ -42,7 +42,10 @@ def stamp_of(path: str) -> Stamp:
         status = os.stat(path)  # noqa: PTH116
     except (OSError, ValueError):
         return ()
-    return (status.st_mtime_ns, status.st_size, status.st_ino % 2**63) if S_ISREG(status.st_mode) else ()
+    if not S_ISREG(status.st_mode):
+        return ()
+    # A program can set the first time back, but not the last.
+    return status.st_mtime_ns, status.st_size, status.st_ino % 2**63, status.st_ctime_ns
 
 
 def read_chunks(path: Path, size: int = CHUNK_BYTES) -> Generator[bytes, None, None]:

@@ -1,4 +1,4 @@
-"""Choosing sessions by when they were last active."""
+"""Choosing sessions by when they were last active. Records tell; a file's times only rule some out."""
 
 from __future__ import annotations
 
@@ -8,28 +8,40 @@ from pathlib import Path
 
 from otelbridge.engine.parsing import read_alone
 from otelbridge.engine.transcript import Session, Transcript
-from otelbridge.inputs.opening import CHUNK_BYTES, is_plain
+from otelbridge.inputs.opening import CHUNK_BYTES, is_plain, stamp_of
 from otelbridge.inputs.transcripts import chunks_of, source_of
 
 LookAt = Callable[[Path], list[Transcript]]
+
+_TAIL_BYTES = 32 * 1024, CHUNK_BYTES
+_CLOCK_SKEW = 86_400 * 10**9  # between the machine that wrote a record and the one that holds the file
+_FIRST_AGENT = 1_577_836_800 * 10**9  # 2020: an earlier time is an image's or an archive's stand-in
+_UNKNOWN = 2**63
 
 
 def active_since(look_at: LookAt, files: Iterable[Path], since: int) -> Iterator[Transcript]:
     """The transcripts, sub-agents' too, with a record at or after this time."""
     for path in files:
-        if _modified(path) >= since:
-            yield from (it for it in look_at(path) if it.header.created >= since or _last_active(it) >= since)
+        if _latest_possible(path) >= since:
+            yield from (it for it in look_at(path) if is_active_since(it, since))
+
+
+def is_active_since(transcript: Transcript, since: int) -> bool:
+    if transcript.header.created >= since:
+        return True
+    return _latest_possible(transcript.path) >= since and _last_active(transcript) >= since
 
 
 def latest(look_at: LookAt, files: Iterable[Path], since: int) -> Iterator[Transcript]:
     """The transcript with the latest record, if any is at or after `since`."""
-    best = None
-    for modified, path in sorted(((_modified(path), path) for path in files), reverse=True):
-        if modified < since:  # no record is later than its file
+    best, floor = None, since
+    for bound, path in sorted(((_latest_possible(path), path) for path in files), reverse=True):
+        if bound < floor:
             break
         for transcript in look_at(path):
             if (active := _last_active(transcript)) >= since:
                 best, since = transcript, active + 1
+                floor = max(floor, min(since, bound - _CLOCK_SKEW))  # its records' clock may be far ahead
     if best:
         yield best
 
@@ -39,25 +51,31 @@ def changed_at(session: Session) -> float:
     return max(_modified(transcript.path) for transcript in session.transcripts) / 1e9
 
 
+def _stamps(path: Path) -> list[tuple[int, ...]]:
+    return [it for it in map(stamp_of, (str(path), f"{path}-wal")) if it]  # SQLite writes to its log first
+
+
 def _modified(path: Path) -> int:
-    times = [0]
-    for file in path, path.with_name(f"{path.name}-wal"):  # SQLite writes to its log first
-        with contextlib.suppress(OSError):
-            times.append(file.stat().st_mtime_ns)
-    return max(times)
+    return max((stamp[0] for stamp in _stamps(path)), default=0)
+
+
+def _latest_possible(path: Path) -> int:
+    """An archive gives a file any time of change, but cannot hide when it came to this machine."""
+    arrived = max((time for stamp in _stamps(path) for time in (stamp[0], stamp[-1])), default=0)
+    return arrived + _CLOCK_SKEW if arrived > _FIRST_AGENT else _UNKNOWN
 
 
 def _last_active(transcript: Transcript) -> int:
-    """By its records, since copying a file changes its time. By the file's where they have none."""
-    for chunks in _tail(transcript), chunks_of(transcript):
+    """By the file's time only where its records have none."""
+    for chunks in *(_tail(transcript, size) for size in _TAIL_BYTES), chunks_of(transcript):
         if last := max((event.time for event in read_alone(source_of(transcript), chunks)), default=0):
             return last
     return _modified(transcript.path)
 
 
-def _tail(transcript: Transcript) -> Iterator[bytes]:
-    if transcript.size > CHUNK_BYTES and not transcript.stretches and not transcript.database_key:
+def _tail(transcript: Transcript, size: int) -> Iterator[bytes]:
+    if transcript.size > size and not transcript.stretches and not transcript.database_key:
         with contextlib.suppress(OSError), transcript.path.open("rb") as file:
             if is_plain(file.read(4096)):
-                file.seek(transcript.size - CHUNK_BYTES)
+                file.seek(transcript.size - size)
                 yield file.read().partition(b"\n")[2]

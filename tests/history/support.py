@@ -1,9 +1,17 @@
 import json
+import os
+import shutil
+import subprocess
+import zlib
 from collections import Counter
 
+import pytest
+
+from otelbridge import History
 from tests.claude import Transcript
 from tests.support import run
 
+GIT = shutil.which("git")
 TOKENS = {
     "input_tokens": "gen_ai.usage.input_tokens",
     "output_tokens": "gen_ai.usage.output_tokens",
@@ -59,3 +67,33 @@ def usage_in(rows):
         )
         for row in rows
     }
+
+
+def all_stored(home):
+    """Every byte of the files, with whatever in them can be expanded."""
+    data = b"".join(path.read_bytes() for path in index_of(home).parent.iterdir())
+    texts, start = [data], 0
+    while start := data.find(b"\x78\x01", start) + 1:
+        expander = zlib.decompressobj()
+        for at in range(start - 1, min(start + 4000, len(data)), 16):
+            try:
+                texts.append(expander.decompress(data[at : at + 16]))
+            except zlib.error:
+                break
+    return b"".join(texts)
+
+
+def calls(history=None):
+    return {row.key: row.model_calls for row in (history or History()).usage("session")}
+
+
+def git(*arguments, at=None):
+    """Skips the test where there is no Git."""
+    if not GIT:
+        pytest.skip("needs git")
+    identity = ["-c", "user.name=a", "-c", "user.email=a@example.com"]
+    dates = dict.fromkeys(["GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"], at.isoformat()) if at else {}
+    done = subprocess.run(
+        [GIT, *identity, *map(str, arguments)], check=True, capture_output=True, env={**os.environ, **dates}
+    )
+    return done.stdout.decode().strip()

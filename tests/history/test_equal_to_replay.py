@@ -1,4 +1,6 @@
-"""Whatever has happened to the files and the settings, the index answers as a fresh replay would."""
+"""While no record is lost, whatever else happens to the files and the settings, the index answers as a
+fresh replay would.
+"""
 
 import os
 import shutil
@@ -11,7 +13,7 @@ from click.testing import CliRunner
 from otelbridge import History
 from otelbridge.cli import otelbridge as command_line
 from otelbridge.config import Settings
-from otelbridge.history import listing, summarizing
+from otelbridge.history import listing, summarizing, updating
 from otelbridge.inputs.allowed import is_allowed
 from otelbridge.inputs.reading import SessionReader
 from otelbridge.inputs.sessions import Finder
@@ -104,11 +106,6 @@ class World:
     def fork(self):
         self._add(work(fork_of(self._any(), id_of(len(self.logs)))))
 
-    def cut(self):
-        log = self._any()
-        del log.records[max(self.random.randrange(len(log.records)), 4) :]
-        self._save(log)
-
     def rewrite_unseen(self):
         """With the same size and time."""
         log = self._any()
@@ -142,7 +139,8 @@ class World:
     def upgrade(self):
         """A release that counts otherwise has made what is stored."""
         with self.monkeypatch.context() as patch:
-            patch.setattr(listing, "code_stamp", lambda: b"an earlier release")
+            for module in listing, updating:
+                patch.setattr(module, "code_stamp", lambda: b"an earlier release")
             patch.setattr(summarizing, "_effects", lambda span: [])
             History().usage()
 

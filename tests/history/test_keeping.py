@@ -8,40 +8,22 @@ import sqlite3
 import stat
 import subprocess
 import sys
-import zlib
 from contextlib import closing
+from datetime import timedelta
 from random import Random
 
 import pytest
 
 from otelbridge import History, OtelbridgeError
 from otelbridge.history import summarizing
-from tests.claude import Transcript
+from tests.claude import START, Transcript
 from tests.contract.test_same_spans import delegate, fork_of
-from tests.history.support import ask, id_of, index_of, projects, session, work
+from tests.history.support import all_stored, ask, calls, id_of, index_of, projects, session, work
 from tests.support import run
 from tests.test_config import configure
 from tests.watch.support import environment, wait_for
 
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX files and signals")
-
-
-def all_stored(home):
-    """Every byte of the files, with whatever in them can be expanded."""
-    data = b"".join(path.read_bytes() for path in index_of(home).parent.iterdir())
-    texts, start = [data], 0
-    while start := data.find(b"\x78\x01", start) + 1:
-        expander = zlib.decompressobj()
-        for at in range(start - 1, min(start + 4000, len(data)), 16):
-            try:
-                texts.append(expander.decompress(data[at : at + 16]))
-            except zlib.error:
-                break
-    return b"".join(texts)
-
-
-def calls(history=None):
-    return {row.key: row.model_calls for row in (history or History()).usage("session")}
 
 
 def test_counts_and_ledger_outlive_a_transcript_and_its_prompts_do_not(home):
@@ -174,6 +156,7 @@ def test_what_is_kept_survives_damage_to_another_session(home):
     calls()
     with closing(sqlite3.connect(index_of(home))) as db, db:
         db.execute("UPDATE charges SET value = x'0102030405' WHERE id = 2")
+    History().usage(since=START + timedelta(seconds=3))
     assert calls() == before and index_of(home).with_suffix(".db.damaged").exists()
 
 

@@ -1,21 +1,13 @@
 import csv
 import io
-import os
-import shutil
-import subprocess
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from otelbridge import History
 from tests.claude import START, Transcript
-from tests.history.support import ask, id_of, projects, session, work
+from tests.history.support import ask, git, id_of, projects, session, work
 from tests.support import run
-
-
-def git(*arguments):
-    identity = ["-c", "user.name=a", "-c", "user.email=a@example.com"]
-    subprocess.run(["git", *identity, *map(str, arguments)], check=True, capture_output=True)
 
 
 def test_days_are_local_and_a_session_is_split_at_midnight_and_at_since(tmp_path):
@@ -55,8 +47,6 @@ def test_an_unknown_price_is_no_cost_and_makes_a_sum_a_lower_bound(home):
 @pytest.fixture
 def checkouts(home):
     """A repository, a worktree and a clone of it, and another repository of the same name."""
-    if not shutil.which("git", path=os.defpath):
-        pytest.skip("needs git")
     shop, worktree, clone, other = (home / it for it in ("a/shop", "trees/fix", "b/shop-2", "c/shop"))
     remotes = {
         shop: "git@example.com:team/shop.git",

@@ -138,4 +138,5 @@ FORMAT = Format(
     folders=_folders,
     shipped=("**/*.jsonl", "**/*.meta.json"),
     why_not=_why_not,
+    resume="claude --resume {}",
 )

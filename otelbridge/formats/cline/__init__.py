@@ -50,4 +50,4 @@ def _folders(home: Home) -> Iterator[Folder]:
     yield Folder(home.moved("CLINE_SESSION_DATA_DIR", data / "sessions"))
 
 
-FORMAT = Format(NAME, _detect, ClineParser, _relatives, _manifest, folders=_folders)
+FORMAT = Format(NAME, _detect, ClineParser, _relatives, _manifest, folders=_folders, resume="cline --id {}")

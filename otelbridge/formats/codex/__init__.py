@@ -99,5 +99,12 @@ def _folders(home: Home) -> Iterator[Folder]:
 
 
 FORMAT = Format(
-    "codex", _detect, CodexParser, _relatives, look_up=_look_up, folders=_folders, shipped=("**/*.jsonl",)
+    "codex",
+    _detect,
+    CodexParser,
+    _relatives,
+    look_up=_look_up,
+    folders=_folders,
+    shipped=("**/*.jsonl",),
+    resume="codex resume {}",
 )

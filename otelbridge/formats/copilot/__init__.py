@@ -44,5 +44,12 @@ def _folders(home: Home) -> Iterator[Folder]:
 
 
 FORMAT = Format(
-    NAME, _detect, CopilotParser, _relatives, look_up=_look_up, folders=_folders, shipped=("*/events.jsonl",)
+    NAME,
+    _detect,
+    CopilotParser,
+    _relatives,
+    look_up=_look_up,
+    folders=_folders,
+    shipped=("*/events.jsonl",),
+    resume="copilot --resume={}",
 )

@@ -66,4 +66,5 @@ FORMAT = Format(
     find_cwd=_find_cwd,
     folders=_folders,
     shipped=("*/chats/**/*.jsonl",),
+    resume="gemini --resume {}",
 )

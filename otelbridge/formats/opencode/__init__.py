@@ -72,6 +72,7 @@ def _format(parser: type[OpenCodeParser]) -> Format:
         gather=storage.records,
         database=database,
         folders=partial(_stores, name),
+        resume=f"{name} --session {{}}",
     )
 
 

@@ -86,7 +86,14 @@ FORMAT = Format(
     _relatives,
     folders=lambda home: [_sessions(home, ".pi/agent")],
     shipped=("**/*.jsonl",),
+    resume="pi --session {}",
 )
 OMP_FORMAT = Format(
-    "omp", partial(_detect, omp=True), OmpParser, _relatives, folders=_omp_folders, shipped=("**/*.jsonl",)
+    "omp",
+    partial(_detect, omp=True),
+    OmpParser,
+    _relatives,
+    folders=_omp_folders,
+    shipped=("**/*.jsonl",),
+    resume="omp --resume {}",
 )

@@ -28,4 +28,6 @@ def _folders(home: Home) -> Iterator[Folder]:
     yield Folder(home.moved("QWEN_RUNTIME_DIR", home.moved("QWEN_HOME", ".qwen")) / "projects")
 
 
-FORMAT = Format(NAME, _detect, QwenParser, folders=_folders, shipped=("*/chats/*.jsonl",))
+FORMAT = Format(
+    NAME, _detect, QwenParser, folders=_folders, shipped=("*/chats/*.jsonl",), resume="qwen --resume {}"
+)

@@ -1,0 +1,229 @@
+"""Adding a reading of a session to what is known of it.
+
+A fact that the reading has too is taken from it. One that it lacks stays, as an orphan.
+"""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from itertools import chain
+
+from msgspec import structs
+
+from otelbridge.history.listing import ALWAYS, split
+from otelbridge.history.rows import Call, Charge, Parts, Summary
+
+_TOKENS = "input", "output", "cache_read", "cache_write", "cache_write_1h", "reasoning", "web_searches"
+_COUNTS = "turns", "tool_calls", "failures", "lines_added", "lines_removed"
+_CHECKOUT = "checkout", "repository", "remote", "is_in_git"
+_DESCRIPTION = "agent", "title", "is_titled_by_prompt", "branch", "trace_id", "folder", "outcome"
+
+
+def merge(old: Parts, new: Parts) -> None:
+    """Changes both; `new` is the result."""
+    is_recount = old.summary.release != new.summary.release
+    same_charge, calls = _finder_of(new.charges), {it.span_id: it for it in new.calls}
+    known_calls = [] if new.summary.is_counted_only else old.calls
+    was_passed_over = _surrounded_by(
+        chain(
+            (it for it in old.charges if it.is_call and same_charge(it)),
+            (it for it in known_calls if it.span_id in calls),
+        )
+    )
+    matched, orphans = set[int](), list[Charge]()
+    for known in (it for it in old.charges if it.is_call):
+        if (again := same_charge(known)) is None:
+            # Where an earlier release saw a response among those that this one sees, it was wrong.
+            if known.is_orphan or not (is_recount and was_passed_over(known)):
+                orphans.append(known)
+        elif _is_more_of(known, again) and (known.is_orphan or not is_recount):
+            orphans.append(known)  # the reading is of a copy that was made in the middle of it
+            new.charges.remove(again)
+        else:
+            matched.add(id(again))
+    if is_recount and not orphans or not {*new.summary.originals} <= {*old.summary.originals}:  # noqa: RUF021
+        first, last = new.summary.start, new.summary.end
+        orphans += [it for it in old.charges if not it.is_call and not first <= it.time <= last]
+    else:
+        fresh = [it for it in new.charges if it.is_call and id(it) not in matched]
+        orphans += _merge_overhead(old, new, orphans, fresh)
+    for charge in orphans:
+        charge.is_orphan = True
+    new.charges += orphans
+
+    orphan_calls = []
+    for call in known_calls:
+        if (found := calls.get(call.span_id)) is None:
+            if not call.is_orphan and was_passed_over(call):
+                call.command = call.error = ""  # someone took it out of the file, perhaps for a secret
+            call.is_orphan = True
+            orphan_calls.append(call)
+        elif found.unfinished and not call.unfinished and call.kind:
+            orphan_calls.append(structs.replace(call, command=found.command, is_orphan=True))
+            new.calls.remove(found)
+    new.calls += old.calls if new.summary.is_counted_only else orphan_calls
+    _merge_summary(old.summary, new, lacks_some=bool(orphans or orphan_calls))
+
+
+def give_up_copies(holders: Iterable[Parts], relatives: Sequence[Parts]) -> list[Parts]:
+    """An orphan counts only if no relative has it: of `holders`, or before it. Gives those that changed."""
+    held = {mark for it in holders for fact in _facts(it) for mark in _marks(fact)}
+    for it in relatives:
+        if not it.summary.kept:
+            held.update(mark for fact in _facts(it) if not fact.is_orphan for mark in _marks(fact))
+    changed = []
+    for it in relatives:
+        summary = it.summary
+        loose = [fact for fact in _facts(it) if fact.is_orphan or summary.kept]
+        if copies := {id(fact) for fact in loose if _marks(fact)[0] in held}:
+            it.charges = [fact for fact in it.charges if id(fact) not in copies]
+            it.calls = [fact for fact in it.calls if id(fact) not in copies]
+            summary.start = min((fact.start or fact.time for fact in _facts(it) if fact.time), default=0)
+            summary.has_orphans = any(fact.is_orphan for fact in _facts(it))
+            if all(call.kind for call in it.calls):
+                count(it)
+            changed.append(it)
+        held.update(mark for fact in loose for mark in _marks(fact))
+    return changed
+
+
+def count(parts: Parts) -> None:
+    summary, tools = parts.summary, [call for call in parts.calls if call.kind == "tool"]
+    summary.turns, summary.tool_calls = sum(call.kind == "turn" for call in parts.calls), len(tools)
+    summary.failures = sum(bool(call.error_type) for call in tools)
+    summary.lines_added = sum(call.lines_added for call in tools)
+    summary.lines_removed = sum(call.lines_removed for call in tools)
+
+
+def _facts(parts: Parts) -> list[Charge | Call]:
+    return [*parts.charges, *parts.calls]
+
+
+def _marks(fact: Charge | Call) -> list[object]:
+    """Its own first. What version 1 stored is known by its content."""
+    content = (fact.model, fact.input) if isinstance(fact, Charge) else (fact.tool, fact.command)
+    time = fact.effects[0].time if isinstance(fact, Call) and fact.effects else fact.time
+    return [fact.mark, (time, content)] if fact.mark else [(time, content)]
+
+
+def _finder_of(charges: list[Charge]) -> Callable[[Charge], Charge | None]:
+    """By id. One that version 1 stored has none, and is the one that was under way when it ended."""
+    by_id = {it.span_id: it for it in charges if it.span_id}
+    groups: defaultdict[tuple[str, bool], list[Charge]] = defaultdict(list)
+    for it in sorted(charges, key=lambda it: it.time):
+        groups[it.agent, it.is_call].append(it)
+
+    def find(known: Charge) -> Charge | None:
+        if known.span_id in by_id:
+            return by_id[known.span_id]
+        group = groups[known.agent, known.is_call]
+        at = bisect_left(group, known.time, key=lambda it: it.time)
+        found = (
+            it
+            for it in group[at : at + 8]
+            if not (it.span_id and known.span_id) and (it.time == known.time or 0 < it.start < known.time)
+        )
+        return min(found, key=lambda it: (it.model != known.model, it.input != known.input), default=None)
+
+    return find
+
+
+def _surrounded_by(facts: Iterable[Charge | Call]) -> Callable[[Charge | Call], bool]:
+    """Whether its agent has some of these facts both before and after it."""
+    times: defaultdict[str, list[int]] = defaultdict(list)
+    for fact in facts:
+        if fact.time:
+            times[fact.agent].append(fact.time)
+    ranges = {agent: (min(its), max(its)) for agent, its in times.items()}
+    return lambda fact: fact.agent in ranges and ranges[fact.agent][0] < fact.time < ranges[fact.agent][1]
+
+
+def _is_more_of(known: Charge, again: Charge) -> bool:
+    return again.input in (0, known.input) and (known.input, known.output) > (again.input, again.output)
+
+
+def _merge_overhead(old: Parts, new: Parts, orphans: list[Charge], fresh: list[Charge]) -> list[Charge]:
+    """Overhead is what an agent's own total holds beyond the responses read, so it may hold orphans too.
+
+    `fresh` are the responses that were not known before. It gives the overhead that is now orphaned.
+    """
+    overhead = [it for it in new.charges if not it.is_call]
+    find, before, left = _finder_of(overhead), dict[int, Charge](), list[Charge]()
+    explained_from = min((0 if it.agent else it.time for it in fresh), default=old.summary.end + 1)
+    for known in (it for it in old.charges if not it.is_call):
+        if again := find(known):
+            before[id(again)] = known
+        elif known.is_orphan or known.time < explained_from or not new.summary.start <= known.time:
+            left.append(known)
+    if not (orphans or left):
+        return left
+    overhead.sort(key=lambda it: it.time)
+    reduced = set[int]()
+    for orphan in *orphans, *left:
+        later = overhead[bisect_left(overhead, orphan.time, key=lambda it: it.time) :]
+        total = [
+            it for it in later if it.time == later[0].time and id(it) not in before and _holds(it, orphan)
+        ]
+        if total:
+            holder = min(total, key=lambda it: it.model != orphan.model)
+            _subtract(holder, orphan)
+            reduced.add(id(holder))
+    new.charges = [it for it in new.charges if it.is_call]
+    for it in overhead:
+        if earlier := before.get(id(it)):
+            new.charges.append(min(it, earlier, key=lambda it: (it.input + it.output, it.picodollars or 0)))
+        elif orphans and old.summary.start <= it.time < old.summary.end:
+            continue  # with more of the responses, this total left nothing over
+        elif id(it) not in reduced or it.input or it.output or it.web_searches:
+            new.charges.append(it)
+    return left
+
+
+def _holds(whole: Charge, part: Charge) -> bool:
+    return whole.input >= part.input and whole.output >= part.output
+
+
+def _subtract(whole: Charge, part: Charge) -> None:
+    for name in _TOKENS:
+        setattr(whole, name, max(getattr(whole, name) - getattr(part, name), 0))
+    if whole.picodollars:
+        whole.picodollars = max(whole.picodollars - (part.picodollars or 0), 0)
+
+
+def _merge_summary(old: Summary, parts: Parts, *, lacks_some: bool) -> None:
+    new = parts.summary
+    # What was found on disk then stands, since a checkout may have been deleted.
+    had_checkout = old.is_in_git or old.remote or old.repository != old.checkout
+    if not new.checkout or (had_checkout and not new.is_in_git and old.folders[:1] == new.folders[:1]):
+        _copy(old, new, _CHECKOUT, remote=new.remote or old.remote)
+    if new.kept or not new.start:
+        _copy(old, new, _DESCRIPTION)
+    elif new.end < old.end and lacks_some:
+        _copy(old, new, ("branch", "outcome"))
+    if new.is_titled_by_prompt and old.title and not old.is_titled_by_prompt and lacks_some:
+        _copy(old, new, ("title", "is_titled_by_prompt"))
+    if new.is_titled_by_prompt and (new.kept or not new.start):
+        new.title = ""
+    new.has_orphans = any(fact.is_orphan for fact in _facts(parts))
+    if lacks_some:
+        new.start, new.end = min(old.start, new.start) or old.start or new.start, max(old.end, new.end)
+    count(parts)
+    if new.is_counted_only or (lacks_some and not all(call.kind for call in parts.calls)):
+        for name in _COUNTS:
+            setattr(new, name, max(getattr(new, name), getattr(old, name)))
+    if new.is_counted_only:
+        new.release = old.release
+    new.is_usual |= old.is_usual
+    new.links = b"".join(dict.fromkeys([*split(new.links), *({*split(old.links)} - {ALWAYS})]))
+    new.folders = list(dict.fromkeys([*(old.folders[:1] if new.kept else ()), *new.folders, *old.folders]))
+    if new.kept:
+        new.paths = list(dict.fromkeys([*old.paths[:1], *new.paths]))
+    places = dict.fromkeys(it for it in (*old.places, *new.places) if it not in new.paths)
+    new.former_paths = {str(number): path for number, path in enumerate(places)}
+
+
+def _copy(source: Summary, target: Summary, names: Iterable[str], **instead: object) -> None:
+    for name in names:
+        setattr(target, name, instead.get(name, getattr(source, name)))
