@@ -53,6 +53,7 @@ class Point(Struct, array_like=True, gc=False):
     # A cumulative point's: when its total began, and for a histogram the count in each bucket.
     start: int = 0
     buckets: tuple[int, ...] = ()
+    session_id: str = ""
 
 
 def session_labels(agent: str, repository: str, resource: Mapping[str, Value]) -> Labels:
@@ -75,8 +76,20 @@ def measure(spans: Iterable[Span], session: Labels, shift: int = 0) -> list[Poin
         number = int.from_bytes(span.span_id)
         for metric, labels, value in _usage(span) if is_usage else _work(span):
             id = (number ^ crc32(f"{metric}{labels[-1:]}".encode())).to_bytes(8)
-            points.append(Point(metric, session + labels, time, value, span.span_id, id, families[is_usage]))
+            point = Point(metric, session + labels, time, value, span.span_id, id, families[is_usage])
+            point.session_id = span.session_id
+            points.append(point)
     return points
+
+
+def repository_of(point: Point) -> str:
+    return next((str(value) for name, value in point.labels if name == names.REPOSITORY), "")
+
+
+def rename_repository(point: Point, name: str) -> None:
+    old, new = (names.REPOSITORY, repository_of(point)), (names.REPOSITORY, name)
+    point.labels = tuple(new if pair == old else pair for pair in point.labels)
+    point.family = point.family.replace(repr(old), repr(new))
 
 
 def _usage(span: Span) -> Iterator[tuple[str, Labels, float]]:

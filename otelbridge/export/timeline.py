@@ -2,7 +2,8 @@
 
 Each sender writes series of its own, as `instance.py` names them. A span's id picks its
 millisecond within its second, so sending it again adds nothing, even from a new state folder. Where two
-pick the same, `timeline.db` records which had it first.
+pick the same, `timeline.db` records which had it first. It also records each session's repository, whose name
+comes from a checkout that may be gone by the next time.
 """
 
 from __future__ import annotations
@@ -10,13 +11,15 @@ from __future__ import annotations
 import os
 import sqlite3
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from hashlib import blake2b
 from itertools import groupby
 from pathlib import Path
 
 from otelbridge.export.instance import Instance
-from otelbridge.export.measuring import Point
+from otelbridge.export.measuring import Point, rename_repository, repository_of
+from otelbridge.redaction import REDACTED
 from otelbridge.storage.database import Database, MemoryCopy, Schema
 from otelbridge.storage.paths import default_state_dir
 
@@ -28,8 +31,13 @@ CREATE TABLE taken (
     PRIMARY KEY (family, millisecond)
 ) WITHOUT ROWID
 """
+_VERSION_2 = (
+    "CREATE TABLE repositories (session INTEGER PRIMARY KEY, name TEXT NOT NULL, day INTEGER NOT NULL)"
+)
 _SCHEMA = Schema(
-    (_VERSION_1,), "PRAGMA synchronous = NORMAL", lambda damaged, fresh: "A new one has been started."
+    (_VERSION_1, _VERSION_2),
+    "PRAGMA synchronous = NORMAL",
+    lambda damaged, fresh: "A new one has been started.",
 )
 _KEPT_DAYS = 100  # longer than prometheus.yaml takes old points
 # Every time zone's days and hours begin at a quarter of an hour, so no point is moved across one.
@@ -51,8 +59,35 @@ class Timeline:
         if self._store:
             self._store.close()
 
-    def place(self, points: Iterable[Point]) -> None:
+    def place(self, points: Sequence[Point]) -> None:
         """Give the points of each span a millisecond that no other span has."""
+        with self._transaction() as db:
+            self.keep_in_series(points)
+            for (family, span_id, moment), its in groupby(
+                points, lambda it: (it.family, it.span_id, it.time)
+            ):
+                millisecond = _take(db, family, span_id, moment // 10**9, self._tidied_on)
+                for point in its:
+                    point.time = millisecond * 10**6
+
+    def keep_in_series(self, points: Iterable[Point]) -> None:
+        """Give each the repository with which its session was first sent, or it would count twice."""
+        with self._transaction() as db:
+            for (session, name), its in groupby(points, lambda it: (it.session_id, repository_of(it))):
+                if not (session and name) or REDACTED in name:
+                    continue
+                key = _hash(session.encode(errors="replace"))
+                db.execute(
+                    "INSERT INTO repositories VALUES (?, ?, ?) "
+                    "ON CONFLICT (session) DO UPDATE SET day = excluded.day",
+                    (key, name, self._tidied_on),
+                )
+                (first,) = db.execute("SELECT name FROM repositories WHERE session = ?", (key,)).fetchone()
+                for point in its if first != name else ():
+                    rename_repository(point, first)
+
+    @contextmanager
+    def _transaction(self) -> Iterator[sqlite3.Connection]:
         _ = self.instance.resource({})  # stored first, since a timeline without it is an earlier sender's
         today = int(time.time() // 86_400)
         if self._store is None:
@@ -62,14 +97,10 @@ class Timeline:
             )
         with self._store.transaction() as db:
             if today != self._tidied_on:
-                db.execute("DELETE FROM taken WHERE day < ?", (today - _KEPT_DAYS,))
+                for table in "taken", "repositories":
+                    db.execute(f"DELETE FROM {table} WHERE day < ?", (today - _KEPT_DAYS,))
                 self._tidied_on = today
-            for (family, span_id, moment), its in groupby(
-                points, lambda it: (it.family, it.span_id, it.time)
-            ):
-                millisecond = _take(db, family, span_id, moment // 10**9, today)
-                for point in its:
-                    point.time = millisecond * 10**6
+            yield db
 
 
 def _take(db: sqlite3.Connection, family: str, span_id: bytes, second: int, today: int) -> int:

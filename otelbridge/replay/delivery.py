@@ -42,6 +42,7 @@ class Delivery:
         if isinstance(result, Batch):
             self._add(result)
         elif self._temporality == "cumulative":
+            self._timeline.keep_in_series(result.points)
             self._to_total[tuple(result.resource.items())].append(result)
         elif "metrics" not in self.failures:
             for points, resource in self._timeline.instance.split(result.points, result.resource):
