@@ -49,7 +49,11 @@ def typed_floor() -> None:
     for file in files():
         with file.open("rb", buffering=1 << 18) as lines:
             for line in lines:
-                if (message := decode(line).message) and message.usage and message.model != "<synthetic>":
+                try:
+                    message = decode(line).message
+                except msgspec.DecodeError:  # real transcripts have torn lines
+                    continue
+                if message and message.usage and message.model != "<synthetic>":
                     usages[message.id] = message.usage
                     calls.update(block.id for block in message.content if block.type == "tool_use")
     totals = {

@@ -4,11 +4,13 @@ import argparse
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from operator import truediv
 from pathlib import Path
 from statistics import median
 
@@ -26,6 +28,8 @@ class Program:
     count: Callable[[Path], totals.Totals] = totals.nothing
     ours: bool = False  # its totals must be exact
     before: Callable[[], object] = lambda: None  # not timed
+    until_answer: bool = False  # it gets a Ctrl-C once it has closed its output
+    truth: totals.Totals | None = None  # where it covers only a part of the load
     walls: list[float] = field(default_factory=list)
     cpus: list[float] = field(default_factory=list)
     peak_mb: float = 0
@@ -67,11 +71,12 @@ def generate(arguments: argparse.Namespace, work: Path) -> dict:
 
 def measure(programs: list[Program], arguments: argparse.Namespace, work: Path, load: dict) -> list[Program]:
     programs = [program for program in programs if program.name not in arguments.without]
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job's children would ignore it
     for _ in range(arguments.rounds):
         outs = [run(program, work) for program in programs]
     # Only now: a child's peak memory starts from its parent's, and counting takes plenty.
     for program, out in zip(programs, outs, strict=True):
-        program.verdict = program.verdict or judge(program.count(out), load | load["tokens"])
+        program.verdict = program.verdict or judge(program.count(out), program.truth or load | load["tokens"])
     return programs
 
 
@@ -87,12 +92,17 @@ def run(program: Program, work: Path) -> Path:
     program.before()
     with (out / "stdout").open("wb") as stdout:
         started = time.perf_counter()
-        process = subprocess.Popen(command, env=environ, stdout=stdout, stderr=subprocess.DEVNULL)
+        pipe = subprocess.PIPE if program.until_answer else stdout
+        process = subprocess.Popen(command, env=environ, stdout=pipe, stderr=subprocess.DEVNULL)
+        if process.stdout:
+            with process.stdout:
+                stdout.write(process.stdout.read())
+            os.kill(process.pid, signal.SIGINT)
         _, process.returncode, used = os.wait4(process.pid, 0)
     program.walls.append(time.perf_counter() - started)
     program.cpus.append(used.ru_utime + used.ru_stime)
     program.peak_mb = max(program.peak_mb, used.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3))
-    if process.returncode:
+    if process.returncode and not (program.until_answer and process.returncode == signal.SIGINT):
         program.verdict = "FAILED"
     return out
 
@@ -111,9 +121,12 @@ def show(programs: list[Program], ratios: tuple[tuple[str, str], ...]) -> bool:
             f"{p.name:24}{median(p.walls):8.3f}{spread:>15}{median(p.cpus):8.2f}{p.peak_mb:9.0f}  {p.verdict}"
         )
     by_name = {program.name: program for program in programs}
-    print("\nWall time, the median of the ratios within each round:")
+    print("\nThe median of the ratios within each round:\n   wall    CPU")
     for above, below in ratios:
         if above in by_name and below in by_name:
-            ratio = median(a / b for a, b in zip(by_name[above].walls, by_name[below].walls, strict=True))
-            print(f"  {ratio:5.2f}  {above} / {below}")
+            wall, cpu = (
+                median(map(truediv, getattr(by_name[above], times), getattr(by_name[below], times)))
+                for times in ("walls", "cpus")
+            )
+            print(f"  {wall:5.2f}  {cpu:5.2f}  {above} / {below}")
     return all(p.verdict == "exact" or not (p.ours or p.verdict == "FAILED") for p in programs)

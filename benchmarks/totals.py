@@ -44,6 +44,22 @@ def spans(out: Path) -> Totals:
     return totals
 
 
+def charges(file: Path) -> Iterator[tuple[int, str, Totals]]:
+    """Each span that has usage: its end, its kind and its counts."""
+    names = {
+        "cache_read": "cache_read.input",
+        "cache_write": "cache_write.input",
+        "input": "input",
+        "output": "output",
+    }
+    for resource in TracesData.FromString(file.read_bytes()).resource_spans:
+        for span in (span for scope in resource.scope_spans for span in scope.spans):
+            values = {pair.key: pair.value.int_value or pair.value.string_value for pair in span.attributes}
+            if (kind := values["otelbridge.kind"]) in ("model", "overhead"):
+                counts = {key: values.get(f"gen_ai.usage.{name}_tokens") or 0 for key, name in names.items()}
+                yield span.end_time_unix_nano, kind, Totals(counts, model_calls=int(kind == "model"))
+
+
 def usage(out: Path) -> Totals:
     totals = Totals()
     for row in _printed(out):
