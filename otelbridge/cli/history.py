@@ -136,13 +136,13 @@ class _Query:
             sys.exit(1)
 
     def _finish(self) -> None:
-        sys.stdout.flush()
-        # A program that reads the answer through a pipe need not wait for the rest.
-        with contextlib.suppress(OSError), open(os.devnull, "wb") as nothing:  # noqa: PTH123
-            os.dup2(nothing.fileno(), sys.stdout.fileno())
-        if sys.stderr.isatty():
-            say("That is the whole answer. The rest is now indexed for later questions; Ctrl-C does no harm.")
         try:
+            sys.stdout.flush()
+            # A program that reads the answer through a pipe need not wait for the rest.
+            with contextlib.suppress(OSError), open(os.devnull, "wb") as nothing:  # noqa: PTH123
+                os.dup2(nothing.fileno(), sys.stdout.fileno())
+            if sys.stderr.isatty():
+                say("That is the whole answer. Now indexing the rest; Ctrl-C does no harm.")
             self.index.finish(self._names)
         except KeyboardInterrupt:
             say("The next question will go on from here.")
@@ -214,7 +214,7 @@ def usage(by: Grouping, **values: Any) -> None:
     from otelbridge.history.answers import UsageRow
 
     query = _Query(**values)
-    rows = query.ask(lambda selection: selection.usage(by), counts_only=True)
+    rows = query.ask(lambda selection: selection.usage(by), counts_only=by != "session")  # that has titles
     by_id = {session.id: session for session in query.index.covered}
     query.show(rows, UsageRow, partial(draw_usage, rows, by, by_id), "No usage is recorded there.")
 

@@ -6,15 +6,16 @@ import contextlib
 import os
 import shlex
 import shutil
+import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from otelbridge.cli.flags import ALIASES, SAMPLE, as_start, jobs_flag, lenient_flag, stacked
+from otelbridge.cli.flags import ALIASES, SAMPLE, as_end, as_start, jobs_flag, lenient_flag, stacked
 from otelbridge.cli.terminal import complain
 from otelbridge.errors import OtelbridgeError, SettingError
 from otelbridge.inputs.naming import may_be_id
@@ -38,6 +39,10 @@ input_flags = stacked(
         "--since", metavar="WHEN", callback=as_start, help="Sessions active since 12h, 7d or 2026-03-09."
     ),
     click.option(
+        "--until", metavar="WHEN", callback=as_end, help="Sessions begun by then. A date is included."
+    ),
+    click.option("--project", metavar="NAME", default="", help="Only this project's: its name, or a folder."),
+    click.option(
         "--agent", "agents", metavar="NAME", multiple=True, help="Only this agent's. May be repeated."
     ),
     click.option("--sample", is_flag=True, help="Read the sample session that comes with otelbridge."),
@@ -56,6 +61,8 @@ class Inputs:
     last: bool
     everything: bool
     since: int
+    until: int
+    project: str
     agents: tuple[str, ...]
     sample: bool
     format: str | None
@@ -71,10 +78,12 @@ class Inputs:
         from otelbridge.inputs.allowed import is_allowed
         from otelbridge.inputs.sessions import Finder
 
-        if not (self.paths or self.sample or self.last or self.everything or self.since or self.agents):
+        if not (self.paths or self.sample or self.last or self.everything or self._is_filtered):
             raise click.UsageError("Name a transcript or a folder, or try --last, --all or --sample.")
         if self.last and self.everything:
             raise click.UsageError("Choose one of --last and --all.")
+        if self.since >= self.until:
+            raise click.UsageError("--since must be before --until.")
         agents = {format_named(ALIASES.get(name, name)).name for name in self.agents}
         finder = Finder(self.format and format_named(self.format).name)
         with contextlib.ExitStack() as spools:
@@ -87,11 +96,12 @@ class Inputs:
                     named[Path(name)] = ""
             for id in ids:
                 self._ask_for_id(id, finder, settings)
-            if (named or ids) and not (named and (self.last or self.since or agents)):
+            if (named or ids) and not (named and (self.last or self._is_filtered)):
                 for path, name in named.items():
                     finder.add(path, name)
             else:
-                self._choose(finder, list(named) or _installed(agents), agents)
+                is_of_project = self._in_project(named, settings) if self.project else lambda it: True
+                self._choose(finder, list(named) or _installed(agents, settings), agents, is_of_project)
             found = finder.sessions()
             for problem in finder.problems:
                 self.report(problem)
@@ -101,6 +111,25 @@ class Inputs:
             if not sessions:
                 raise click.exceptions.Exit(1)
             yield sessions
+
+    @property
+    def _is_filtered(self) -> bool:
+        return bool(self.since or self.until < sys.maxsize or self.project or self.agents)
+
+    def _in_project(self, named: Mapping[Path, str], settings: Settings) -> Callable[[Transcript], bool]:
+        """By the index, so that a project is the same here as in `sessions`."""
+        from otelbridge.cli.history import open_index
+
+        if any(named.values()):
+            raise click.UsageError("--project needs transcripts in files. Save this one first.")
+        index = open_index(settings, Path(default_state_dir()), self.jobs)
+        rows = index.of_project(self.project, [str(path.absolute()) for path in named], self.since)
+        keys, paths = {row.key for row in rows}, {os.fsdecode(path) for row in rows for path in row.paths}
+        return lambda it: (
+            os.path.abspath(it.path) in paths  # noqa: PTH100
+            if it.header.parent_id and not it.database_key
+            else (it.format, it.header.parent_id or it.header.id) in keys
+        )
 
     def _ask_for_id(self, id: str, finder: Finder, settings: Settings) -> None:
         from otelbridge.cli.history import open_index
@@ -121,12 +150,19 @@ class Inputs:
                 if transcript.format != session.format or session.id in (header.id, header.parent_id):
                     finder.ask_for(transcript)
 
-    def _choose(self, finder: Finder, places: list[Path], agents: set[str]) -> None:
+    def _choose(
+        self,
+        finder: Finder,
+        places: list[Path],
+        agents: set[str],
+        is_of_project: Callable[[Transcript], bool],
+    ) -> None:
         from otelbridge.inputs.recency import active_since, latest
         from otelbridge.inputs.sessions import files_under
 
         def wanted(path: Path) -> list[Transcript]:
-            return [found for found in finder.look_at(path) if not agents or found.format in agents]
+            found = (it for it in finder.look_at(path) if not agents or it.format in agents)
+            return [it for it in found if it.header.created < self.until and is_of_project(it)]
 
         files: list[Path] = []
         for place in places:
@@ -139,14 +175,19 @@ class Inputs:
         for transcript in chosen:
             finder.ask_for(transcript)
         if not chosen:
-            when = " active since then" if self.since else ""
+            when = " of that project" * bool(self.project)
+            when += (
+                " active in that time"
+                if self.until < sys.maxsize
+                else " active since then" * bool(self.since)
+            )
             finder.problems.append(f"no session{when} in {', '.join(map(str, places))}")
 
     def as_arguments(self) -> str:
         """How to name these sessions in a command that we suggest."""
         flags = {"--sample": self.sample, "--last": self.last, "--all": self.everything}
         words = [*self.paths, *(flag for flag, given in flags.items() if given)]
-        plain = words and len(words) <= 3 and not (self.since or self.agents)
+        plain = words and len(words) <= 3 and not self._is_filtered
         return shlex.join(words) if plain else "..."
 
     def report(self, problem: str) -> None:
@@ -167,11 +208,13 @@ class Inputs:
                 complain(summary)
 
 
-def _installed(agents: set[str]) -> list[Path]:
+def _installed(agents: set[str], settings: Settings) -> list[Path]:
+    from otelbridge.history.folders import further_folders
     from otelbridge.inputs.homes import agent_folders
 
     folders = agent_folders(os.environ, Path.home(), Path.cwd())
     places = [place for name, found in folders.items() if not agents or name in agents for place in found]
+    places += map(Path, filter(os.path.lexists, further_folders(settings, complain)))
     if not places:
         whose = " or ".join(sorted(agents)) or "any agent"
         raise OtelbridgeError(

@@ -62,7 +62,7 @@ class _Blame:
         if place.checkout and os.path.isfile(place.path):
             place.add_names(git.former_names(place.checkout, place.within))
         clues, here, elsewhere = target.clues, list[BlameRow](), list[BlameRow]()
-        ending = place.ending or (place.within if place.within != "." else "")
+        endings = [place.ending] if place.ending else [name for name in place.names if name != "."]
         for session, call in self._calls(clues):
             for effect in call.effects:
                 if not self._is_in_window(effect.time) or not _holds(f"{fold(effect.target)}\n", clues):
@@ -71,8 +71,8 @@ class _Blame:
                     here.append(self._row(session, call, effect))
                 elif (
                     effect.action in FILE_ACTIONS
-                    and (place.ending or (ending and self._has_moved_here(session, place)))
-                    and place.ends(call, effect, session, ending)
+                    and any(place.ends(call, effect, session, ending) for ending in endings)
+                    and (place.ending or self._has_moved_here(session, place))
                 ):
                     elsewhere.append(self._row(session, call, effect))
         name = fold(os.path.basename(place.path))

@@ -13,7 +13,7 @@ from typing import TypeVar
 
 from otelbridge.config import Settings
 from otelbridge.errors import OtelbridgeError
-from otelbridge.history.folders import agents_scope
+from otelbridge.history.folders import agents_scope, further_folders
 from otelbridge.history.job import Need
 from otelbridge.history.listing import Scope
 from otelbridge.history.monitor import Monitor
@@ -23,6 +23,7 @@ from otelbridge.history.questions import Selection
 from otelbridge.history.refresh import Refresh
 from otelbridge.history.rows import Summary
 from otelbridge.history.store import FILE_NAME, Store, using
+from otelbridge.inputs.checkouts import find_git_root, find_repository
 from otelbridge.inputs.naming import may_be_id
 from otelbridge.storage.database import DAMAGED_SUFFIX, StorageError
 from otelbridge.words import counted
@@ -57,6 +58,8 @@ class Index:
 
         def work(store: Store) -> T:
             self.monitor.problems.clear()
+            for cached in find_git_root, find_repository:  # a program may ask again, much later
+                cached.cache_clear()
             refresh = Refresh(store, self.settings, self.monitor, need)
             rows = self._rows(refresh, names)
             self.covered, self.is_unfinished = list(rows.values()), refresh.is_unfinished
@@ -99,6 +102,15 @@ class Index:
 
         return using(self.state_dir, work, self.monitor.warn, must_keep=False)
 
+    def of_project(self, project: str, names: Sequence[str], since: int) -> list[Summary]:
+        return self.ask(
+            lambda it: [*it.rows.values()],
+            names,
+            since=since,
+            project=project,
+            need=Need(since, counts_only=True),
+        )
+
     def forget(self, ids: Sequence[str], project: str, everything: bool) -> list[Summary]:
         """The rows that were removed. A session has one for each place that it was read from."""
 
@@ -131,7 +143,7 @@ class Index:
         return removed
 
     def _rows(self, refresh: Refresh, names: Sequence[str]) -> dict[int, Summary]:
-        ids = [name for name in names if may_be_id(name)]
+        ids = [name for name in names if may_be_id(name) and not _was_a_path(name, refresh.store)]
         if not names:
             return self._usual(refresh)
         paths = {os.path.abspath(os.path.expanduser(name)): name for name in names if name not in ids}
@@ -164,7 +176,7 @@ class Index:
         return found
 
     def _usual(self, refresh: Refresh) -> dict[int, Summary]:
-        return refresh.rows_in(agents_scope(refresh.store, self.settings.file.transcript_folders))
+        return refresh.rows_in(agents_scope(refresh.store, further_folders(self.settings, self.monitor.warn)))
 
     def _projects_named(self, text: str, projects: ProjectNames, is_certain: bool = True) -> set[str]:
         if not (found := projects.matching(text)):
@@ -173,6 +185,11 @@ class Index:
                 "`otelbridge usage --by project` lists them"
             )
         return found
+
+
+def _was_a_path(name: str, store: Store) -> bool:
+    covers = Scope([os.path.abspath(name)]).covers
+    return any(covers(row.paths[0]) for row in store.rows.values())
 
 
 def _outside(rows: Collection[Summary], since: int, until: int, unread: int) -> Iterator[str]:

@@ -14,7 +14,8 @@ from importlib.util import find_spec
 import otelbridge
 from otelbridge.config import Settings
 from otelbridge.inputs.opening import Stamp, stamp_of
-from otelbridge.inputs.walking import walk
+from otelbridge.inputs.walking import walk, why_unreachable
+from otelbridge.storage.paths import openable
 
 # A link is a digest of an id or a path. Files that share one, even through others, are grouped together.
 LINK_BYTES = 8
@@ -39,7 +40,8 @@ class Scope:
 
     @cached_property
     def _prefixes(self) -> tuple[bytes, ...]:
-        return tuple(os.fsencode(root).rstrip(_SEPARATOR) + _SEPARATOR for root in self.roots)
+        extended = [f"\\\\?\\{root}" for root in self.roots if os.name == "nt"]  # as a long path is listed
+        return tuple(os.fsencode(it).rstrip(_SEPARATOR) + _SEPARATOR for it in (*self.roots, *extended))
 
 
 def digest(*parts: object, size: int = 16) -> bytes:
@@ -73,8 +75,18 @@ def scan(scope: Scope, on_problem: Callable[[str], None]) -> dict[str, Stamp]:
             return walk(root, lambda path, cause: on_problem(f"{path}: {cause}"))
         return root, f"{root}-wal"
 
-    found = (path for root in scope.roots for path in paths(root) if not path.endswith("-shm"))
-    return {path: stamped for path in found if (stamped := stamp_of(path)) or os.path.islink(path)}  # noqa: PTH114
+    stamps = {}
+    for path in (path for root in scope.roots for path in paths(openable(root)) if not path.endswith("-shm")):
+        if (stamp := stamp_of(path)) or os.path.islink(path):  # noqa: PTH114
+            stamps[path] = stamp
+        elif not path.endswith("-wal") and (cause := why_unreachable(path)):
+            on_problem(f"{path}: {cause}")
+    return stamps
+
+
+def is_gone(path: bytes) -> bool:
+    """Not so one that cannot be reached just now."""
+    return not os.path.exists(path) and not why_unreachable(os.fsdecode(path))  # noqa: PTH110
 
 
 def connected(seeds: set[bytes], listing: Mapping[bytes, bytes]) -> set[bytes]:

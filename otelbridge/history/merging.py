@@ -24,6 +24,11 @@ _DESCRIPTION = "agent", "title", "is_titled_by_prompt", "branch", "trace_id", "f
 def merge(old: Parts, new: Parts) -> None:
     """Changes both; `new` is the result."""
     is_recount = old.summary.release != new.summary.release
+    has_new_original = not {*new.summary.originals} <= {*old.summary.originals}
+    if has_new_original and not old.summary.kept and not any(fact.mark for fact in _facts(old)):
+        # Version 1 has no marks by which the original could claim these later.
+        old.charges = [it for it in old.charges if it.time >= new.summary.start]
+        old.calls = [it for it in old.calls if it.time >= new.summary.start]
     same_charge, calls = _finder_of(new.charges), {it.span_id: it for it in new.calls}
     known_calls = [] if new.summary.is_counted_only else old.calls
     was_passed_over = _surrounded_by(
@@ -43,7 +48,7 @@ def merge(old: Parts, new: Parts) -> None:
             new.charges.remove(again)
         else:
             matched.add(id(again))
-    if is_recount and not orphans or not {*new.summary.originals} <= {*old.summary.originals}:  # noqa: RUF021
+    if has_new_original or (is_recount and not orphans):
         first, last = new.summary.start, new.summary.end
         orphans += [it for it in old.charges if not it.is_call and not first <= it.time <= last]
     else:
@@ -69,23 +74,23 @@ def merge(old: Parts, new: Parts) -> None:
 
 def give_up_copies(holders: Iterable[Parts], relatives: Sequence[Parts]) -> list[Parts]:
     """An orphan counts only if no relative has it: of `holders`, or before it. Gives those that changed."""
-    held = {mark for it in holders for fact in _facts(it) for mark in _marks(fact)}
+    held = {fact.mark for it in holders for fact in _facts(it)}
     for it in relatives:
         if not it.summary.kept:
-            held.update(mark for fact in _facts(it) if not fact.is_orphan for mark in _marks(fact))
+            held.update(fact.mark for fact in _facts(it) if not fact.is_orphan)
     changed = []
     for it in relatives:
         summary = it.summary
         loose = [fact for fact in _facts(it) if fact.is_orphan or summary.kept]
-        if copies := {id(fact) for fact in loose if _marks(fact)[0] in held}:
+        if copies := {id(fact) for fact in loose if fact.mark and fact.mark in held}:
             it.charges = [fact for fact in it.charges if id(fact) not in copies]
             it.calls = [fact for fact in it.calls if id(fact) not in copies]
             summary.start = min((fact.start or fact.time for fact in _facts(it) if fact.time), default=0)
             summary.has_orphans = any(fact.is_orphan for fact in _facts(it))
-            if all(call.kind for call in it.calls):
+            if all(fact.mark for fact in _facts(it)):
                 count(it)
             changed.append(it)
-        held.update(mark for fact in loose for mark in _marks(fact))
+        held.update(fact.mark for fact in loose)
     return changed
 
 
@@ -99,13 +104,6 @@ def count(parts: Parts) -> None:
 
 def _facts(parts: Parts) -> list[Charge | Call]:
     return [*parts.charges, *parts.calls]
-
-
-def _marks(fact: Charge | Call) -> list[object]:
-    """Its own first. What version 1 stored is known by its content."""
-    content = (fact.model, fact.input) if isinstance(fact, Charge) else (fact.tool, fact.command)
-    time = fact.effects[0].time if isinstance(fact, Call) and fact.effects else fact.time
-    return [fact.mark, (time, content)] if fact.mark else [(time, content)]
 
 
 def _finder_of(charges: list[Charge]) -> Callable[[Charge], Charge | None]:
@@ -198,6 +196,8 @@ def _merge_summary(old: Summary, parts: Parts, *, lacks_some: bool) -> None:
     had_checkout = old.is_in_git or old.remote or old.repository != old.checkout
     if not new.checkout or (had_checkout and not new.is_in_git and old.folders[:1] == new.folders[:1]):
         _copy(old, new, _CHECKOUT, remote=new.remote or old.remote)
+    if new.is_counted_only and not new.title and not old.is_titled_by_prompt:
+        _copy(old, new, ("title", "is_titled_by_prompt"))
     if new.kept or not new.start:
         _copy(old, new, _DESCRIPTION)
     elif new.end < old.end and lacks_some:
@@ -210,7 +210,7 @@ def _merge_summary(old: Summary, parts: Parts, *, lacks_some: bool) -> None:
     if lacks_some:
         new.start, new.end = min(old.start, new.start) or old.start or new.start, max(old.end, new.end)
     count(parts)
-    if new.is_counted_only or (lacks_some and not all(call.kind for call in parts.calls)):
+    if new.is_counted_only or (lacks_some and not all(fact.mark for fact in _facts(parts))):
         for name in _COUNTS:
             setattr(new, name, max(getattr(new, name), getattr(old, name)))
     if new.is_counted_only:

@@ -11,6 +11,7 @@ from otelbridge.history.job import Job, Need
 from otelbridge.history.listing import (
     Scope,
     digest,
+    is_gone,
     scan,
     stamp_of_all,
 )
@@ -55,7 +56,7 @@ class Refresh(Job):
         """Gives those whose files have changed in any way."""
         rows = self.store.rows
         stale = [id for id in ids if rows[id].stamp != stamp_of_all(rows[id].paths, stamps)]
-        retention.retire(self.store, [id for id in stale if not os.path.exists(rows[id].paths[0])])  # noqa: PTH110
+        retention.retire(self.store, [id for id in stale if is_gone(rows[id].paths[0])])
         return stale
 
     def _follow(self, ids: list[int], stamps: dict[str, Stamp]) -> None:

@@ -163,7 +163,9 @@ def _with_new_first_page(fresh: sqlite3.Connection) -> sqlite3.Connection:
         (size,) = fresh.execute("PRAGMA page_size").fetchone()
         path = fresh.execute("PRAGMA database_list").fetchone()[2]
         data = bytearray(Path(f"{path}{DAMAGED_SUFFIX}").read_bytes())
-        data[:size] = fresh.serialize()[:size]
+        empty = fresh.serialize()
+        data[:size] = empty[:size]
+        data += bytes(max(len(empty) - len(data), 0))  # every table has to begin within it
         data[18:20], data[28:32] = b"\1\1", bytes(4)  # it has no log, and is as long as it is
         copy.deserialize(data)
     return copy

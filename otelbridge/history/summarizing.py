@@ -210,7 +210,7 @@ class _Gathering:
 
     def _describe(self, summary: Summary, root: Span, title: str) -> None:
         facts, lines, main = root.session or SessionFacts(), self._shown.lines, self._session.transcripts[0]
-        prompts = (lines[prompt] for prompt in self._prompts.values())
+        prompts = (lines[prompt] for prompt in self._prompts.values() if not self._counts_only)
         prompt = "".join(islice(prompts, 1))
         title = " ".join(title.split())
         summary.is_titled_by_prompt = " ".join(prompt.split()).startswith(title.rstrip(".…")[:TITLE_LENGTH])

@@ -45,12 +45,12 @@ class Place:
         self.checkout = find_git_root(folder) or ""
         self.project = projects.of_checkout(self.checkout) if self.checkout else ""
         self.within = _plain(os.path.relpath(self.path, self.checkout)) if self.checkout else ""
-        self._names = [self.within] if self.checkout else []
+        self.names = [self.within] if self.checkout else []
 
     def add_names(self, names: Iterable[str]) -> None:
         """Others that it has had within its checkout."""
         for name in names:
-            self._names.append(_plain(name))
+            self.names.append(_plain(name))
             self._keys.add(_key(f"{self.checkout}/{name}"))
 
     @property
@@ -65,7 +65,7 @@ class Place:
         path = _key(effect.target, session.checkout)
         places = self._keys
         if self.project and self._projects.name_of(session) == self.project:
-            places = places | {_key(f"{session.checkout}/{name}") for name in self._names}
+            places = places | {_key(f"{session.checkout}/{name}") for name in self.names}
         if effect.is_pattern and any(_could_match(it.split("/"), path.split("/")) for it in places):
             return True
         if any(_is_under(path, it) for it in places) or self._is_in_worktree(effect.target):
@@ -83,7 +83,7 @@ class Place:
         return _takes_all_in_it(call, effect) and any(path.endswith(f"/{it}") for it in ends)
 
     def _is_in_worktree(self, path: str) -> bool:
-        for name in self._names if self.project else ():
+        for name in self.names if self.project else ():
             checkout, found, _ = f"{_plain(path)}/".rpartition(f"/{name}/")
             if found and path_key(repository_key(checkout, checkout)) in self._projects.folders_of(
                 self.project

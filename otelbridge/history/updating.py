@@ -30,6 +30,7 @@ from otelbridge.history.listing import (
     code_stamp,
     connected,
     digest,
+    is_gone,
     joined,
     link,
     split,
@@ -49,6 +50,7 @@ from otelbridge.inputs.recency import is_active_since
 from otelbridge.inputs.sessions import Finder
 from otelbridge.redaction import Redactor
 from otelbridge.spans.options import Options
+from otelbridge.storage.paths import plain_path
 from otelbridge.words import encodable
 
 _COMMIT_SECONDS = 0.5  # a kill loses no more work than this
@@ -152,7 +154,7 @@ class Update:
         return concerned
 
     def _is_named(self, path: str) -> bool:
-        return path in self._scope.roots and not self._scope.is_default
+        return not self._scope.is_default and plain_path(path) in self._scope.roots
 
     def _links_of(self, path: str) -> bytes:
         links = links_of_file(path, self._finder.look_at(Path(path)) if self._stamps[path] else [])
@@ -224,7 +226,7 @@ class Update:
         if os.fsdecode(row.paths[0]) in self._finder.failed:
             return False
         if not os.path.exists(row.paths[0]):
-            return True
+            return is_gone(row.paths[0])
         is_its_file = self._scope.covers(row.paths[0]) and row.stamp != stamp_of_all(row.paths, self._stamps)
         found = self._finder.look_at(Path(os.fsdecode(row.paths[0]))) if is_its_file else None
         return found is not None and not any(encodable(it.header.id) == row.id for it in found)
