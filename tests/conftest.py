@@ -14,6 +14,7 @@ def backend(tmp_path):
 
 
 @pytest.fixture(autouse=True)
-def own_state_dir(tmp_path_factory, monkeypatch):
-    """Code that runs in this process must not reach the real one."""
-    monkeypatch.setenv("OTELBRIDGE_STATE_DIR", str(tmp_path_factory.getbasetemp() / "default-state"))
+def own_folders(tmp_path_factory, monkeypatch):
+    """Code that runs in this process must not reach the real ones. Commands share the cache of prices."""
+    for variable in "OTELBRIDGE_STATE_DIR", "XDG_CACHE_HOME":
+        monkeypatch.setenv(variable, str(tmp_path_factory.getbasetemp() / variable.lower()))

@@ -20,7 +20,11 @@ SAMPLE = Path(otelbridge.__file__).parent / "sample"
 
 def environment(home, **more):
     """This home, and none of the machine's settings."""
-    kept = {name: os.environ[name] for name in ("PATH", "SYSTEMROOT", "USERNAME") if name in os.environ}
+    kept = {
+        name: os.environ[name]
+        for name in ("PATH", "SYSTEMROOT", "USERNAME", "XDG_CACHE_HOME")
+        if name in os.environ
+    }
     return {**kept, "HOME": str(home), "USERPROFILE": str(home), **more}
 
 

@@ -13,7 +13,7 @@ import threading
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator
 
-from otelbridge.inputs.opening import Stamp, stamp_of
+from otelbridge.inputs.opening import Stamp, stamp_of_writing
 from otelbridge.inputs.walking import NEVER_TRANSCRIPTS, matching, walk
 from otelbridge.storage.paths import openable, plain_path
 
@@ -109,7 +109,7 @@ class Changes:
 
     def _look_at(self, paths: Iterable[str]) -> None:
         for path in paths:
-            stamp = stamp_of(path)
+            stamp = stamp_of_writing(path)
             if stamp != self.stamps.get(path, ()) and not path.endswith("-shm"):
                 self._changed.add(path)
                 if stamp:

@@ -6,6 +6,8 @@ import re
 from functools import lru_cache
 from pathlib import Path
 
+from otelbridge.storage.paths import real_path
+
 _REMOTE = re.compile(r'^\[remote "([^"]+)"\][^\[]*?^\s*url\s*=\s*(.+?)\s*$', re.MULTILINE)
 
 
@@ -40,10 +42,7 @@ def find_repository(git_root: str) -> tuple[str, str]:
 
 
 def follow_links(folder: str) -> str:
-    with contextlib.suppress(OSError, ValueError):
-        if _is_local(folder):
-            return os.path.realpath(folder)
-    return folder
+    return real_path(folder) if _is_local(folder) else folder
 
 
 def _is_local(folder: str) -> bool:

@@ -48,6 +48,11 @@ def stamp_of(path: str) -> Stamp:
     return status.st_mtime_ns, status.st_size, status.st_ino % 2**63, status.st_ctime_ns
 
 
+def stamp_of_writing(path: str) -> Stamp:
+    """For following: a new mode, owner or link, as a backup may make, is no sign of an agent at work."""
+    return stamp_of(path)[:3]
+
+
 def read_chunks(path: Path, size: int = CHUNK_BYTES) -> Generator[bytes, None, None]:
     """Raises Unreadable, or CutShort after the last good chunk."""
     try:

@@ -15,7 +15,7 @@ from otelbridge.engine.transcript import Transcript
 from otelbridge.formats import format_named
 from otelbridge.formats.reader import MAX_LINE_BYTES
 from otelbridge.inputs.frames import CutShort
-from otelbridge.inputs.opening import CHUNK_BYTES, Stamp, Unreadable, is_plain, stamp_of
+from otelbridge.inputs.opening import CHUNK_BYTES, Stamp, Unreadable, is_plain, stamp_of_writing
 from otelbridge.inputs.transcripts import chunks_of
 
 _WINDOW = 1024  # of a plain file, only this much before the offset is checked
@@ -56,11 +56,11 @@ class Tail:
 
     @property
     def has_content(self) -> bool:
-        return any(stamp_of(self.path)[1:2])
+        return any(stamp_of_writing(self.path)[1:2])
 
     def look(self) -> bool:
         """Whether there may be more to read. Raises Rewritten."""
-        stamp = stamp_of(self.path)
+        stamp = stamp_of_writing(self.path)
         if stamp == self.stamp and not self.shares_file:
             return False
         more = bool(stamp and stamp[1])  # an empty file may be halfway through a rewrite
@@ -76,7 +76,7 @@ class Tail:
         rest = self._after(position)
         if rest is None:
             return -1
-        return int(stamp_of(self.path)[1:2] != (position.offset,) if self.is_plain else bool(rest))
+        return int(stamp_of_writing(self.path)[1:2] != (position.offset,) if self.is_plain else bool(rest))
 
     def restart(self) -> None:
         self.position, self.stamp, self.line, self._window = Position(), (), 0, b""

@@ -10,7 +10,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from fnmatch import fnmatchcase
 
-from otelbridge.storage.paths import openable, plain_path
+from otelbridge.storage.paths import openable, plain_path, real_path
 
 NEVER_TRANSCRIPTS = frozenset((".git", "node_modules", "__pycache__", ".venv"))
 
@@ -22,8 +22,8 @@ def walk(root: str, on_error: OnError) -> Iterator[str]:
     starts, seen = deque([root]), set[str]()
     while starts:
         start = starts.popleft()
-        real = os.path.realpath(start)
-        if start is not root and is_within(os.path.realpath(root), real):
+        real = real_path(start)
+        if start is not root and is_within(real_path(root), real):
             continue  # a link back up would bring in all that lies beside the root
         folders = [(start, real)]
         while folders:

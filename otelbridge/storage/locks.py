@@ -27,22 +27,24 @@ class LockFile:
     def __init__(self, path: "str | os.PathLike[str]") -> None:
         self._descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
         self._holder = 0
+        self._held: set[int | None] = set()  # Windows refuses a second lock even to its holder
 
     def take(self, slot: int | None = None) -> bool:
         """False, at once, if another holds it."""
         try:
-            _set(self._descriptor, slot, True)
+            if slot not in self._held:
+                _set(self._descriptor, slot, True)
         except (BlockingIOError, PermissionError):
             return False
+        self._held.add(slot)
         if slot is None:
             self._holder = os.getpid()
         return True
 
     def release(self, slot: int | None = None) -> None:
-        try:  # noqa: SIM105 (contextlib is slow to import)
+        if slot in self._held:
+            self._held.remove(slot)
             _set(self._descriptor, slot, False)
-        except PermissionError:
-            pass  # Windows, for a lock that was not held
 
     def close(self) -> None:
         if self._holder == os.getpid():

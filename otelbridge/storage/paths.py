@@ -31,8 +31,15 @@ def _folder(variable: str, in_home: str, on_windows: str) -> str:
 def canonical(path: "str | os.PathLike[str]") -> str:
     """One spelling for a file or folder, however it was reached. A file keeps its name, maybe an id."""
     folder, name = os.path.split(os.path.abspath(path))
-    real = os.path.realpath(path) if os.path.isdir(path) else os.path.join(os.path.realpath(folder), name)
-    return openable(real)
+    return openable(real_path(path) if os.path.isdir(path) else os.path.join(real_path(folder), name))
+
+
+def real_path(path: "str | os.PathLike[str]") -> str:
+    """With links followed, where the system can tell. Some drives on Windows cannot."""
+    try:
+        return os.path.realpath(path)
+    except (OSError, ValueError):
+        return os.path.abspath(path)
 
 
 def openable(path: str) -> str:

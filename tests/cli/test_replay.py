@@ -1,7 +1,10 @@
 import codecs
 import gzip
 import json
+import re
+import shlex
 import shutil
+import sys
 import time
 
 import pytest
@@ -12,7 +15,7 @@ from otelbridge.export import settings
 from otelbridge.inputs import parallel
 from tests.claude import SESSION, Transcript
 from tests.receivers import Reply, closed_port, parse_json, receiver, spans_of
-from tests.support import SAMPLE, run
+from tests.support import SAMPLE, environment, run
 
 
 @pytest.fixture
@@ -47,7 +50,7 @@ def test_it_says_what_it_sent_where(tmp_path, protocol):
 
 def test_with_no_backend_it_draws_the_tree_and_keeps_escapes_as_text(transcript, monkeypatch, capsys):
     monkeypatch.setattr(settings, "is_listening", lambda destination: False)
-    monkeypatch.setattr("os.environ", {})
+    monkeypatch.setattr("os.environ", environment(transcript.parent))
     otelbridge.main(["replay", str(transcript)], standalone_mode=False)
     out, err = capsys.readouterr()
     assert [line[8:].split("  ")[0] for line in out.splitlines()[:2]] == [
@@ -55,7 +58,7 @@ def test_with_no_backend_it_draws_the_tree_and_keeps_escapes_as_text(transcript,
         "└─ invoke_agent claude-code #1",
     ]
     assert "make \\x1b[2Jcafé" in out
-    assert "nothing was sent" in err and f"otelbridge report {transcript}" in err
+    assert "nothing was sent" in err and f"otelbridge report {shlex.quote(str(transcript))}" in err
 
 
 def test_an_unreachable_endpoint_is_one_line_and_a_failure(tmp_path, transcript):
@@ -74,7 +77,7 @@ def test_rejected_spans_fail_the_run(tmp_path, transcript):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (None, "No such file"),
+        (None, "No such file" if sys.platform != "win32" else "(not find|not found)"),
         (b"", "empty"),
         (b'{\n"a": 1,\n"b"}', "not valid JSON: line 3"),
         (b'{"a": 1}\n', "known format"),
@@ -87,7 +90,7 @@ def test_a_file_that_is_no_transcript_is_one_line_and_a_failure(tmp_path, conten
         path.write_bytes(content)
     done = run(tmp_path, "replay", path, "--output", tmp_path / "out.pb")
     (line,) = done.stderr.splitlines()
-    assert done.returncode == 1 and str(path) in line and cause in line
+    assert done.returncode == 1 and str(path) in line and re.search(cause, line)
     assert not (tmp_path / "out.pb").exists()
 
 

@@ -145,7 +145,7 @@ def test_live_projections_dropped_repeated_or_reordered_change_no_span(tmp_path_
 def test_an_unknown_event_is_durable_so_it_takes_its_number_and_is_reported(tmp_path):
     events = log("main", (0, "userMessageSubmitted", {"text": "hello"}), (1, "somethingNew", {}))
     spans = replay(write_lines(tmp_path / "log", [*events, events[1]]))
-    assert [example.partition(":")[2] for example in spans.skips.examples] == [
+    assert [example.rpartition("log:")[2] for example in spans.skips.examples] == [
         "2: unknown event kind 'somethingNew'"
     ]
 

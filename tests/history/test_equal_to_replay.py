@@ -115,7 +115,8 @@ class World:
             "message": log.records[1]["message"] | {"model": "claude-sonnet-4-6"}
         }
         self._save(log)
-        os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+        if os.name != "nt":  # where Python is not told of any other time of change
+            os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
 
     def move(self):
         log, target = self._any(), projects(self.home).with_name(self.random.choice("abc"))

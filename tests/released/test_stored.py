@@ -5,6 +5,7 @@ is now inside a sub-agent, and a fork of it. `sessions-now` has the same files l
 """
 
 import json
+import re
 import shlex
 import shutil
 import sqlite3
@@ -45,8 +46,11 @@ THEN = "/tmp/home/sessions"  # where the transcripts were
 
 def moved(value, folder):
     if isinstance(value, str | bytes):
-        old, new = (THEN, str(folder)) if isinstance(value, str) else (THEN.encode(), bytes(folder))
-        return value.replace(old, new)
+        text = value if isinstance(value, str) else value.decode("latin-1")
+        text = re.sub(
+            rf"{THEN}((?:/[\w-]+)*?/[\w-]+\.jsonl)?", lambda it: str(folder / (it[1] or "")[1:]), text
+        )
+        return text if isinstance(value, str) else text.encode("latin-1")
     if isinstance(value, dict):
         return {moved(key, folder): moved(item, folder) for key, item in value.items()}
     return [moved(item, folder) for item in value] if isinstance(value, list) else value

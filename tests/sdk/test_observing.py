@@ -58,7 +58,8 @@ def test_a_tool_shows_exactly_its_effects_and_a_concurrent_one_none(spans, tmp_p
         "files.read": [str(tmp_path / "in.txt")],
         "files.written": [str(tmp_path / "out.txt")],
         "ports.opened": [f"{port}/tcp"],
-        "network.connections": [f"localhost:{port}"],
+        # There asyncio connects through a call that Python does not audit.
+        **({} if sys.platform == "win32" else {"network.connections": [f"localhost:{port}"]}),
         "processes": [Path(sys.executable).name],
     }
     assert first.attributes["otelbridge.effects.evidence"] == "observed"
@@ -102,9 +103,10 @@ def test_moves_deletions_and_temporary_files(spans, tmp_path):
         Path("old").replace("new")
         with tempfile.NamedTemporaryFile(dir=tmp_path) as file:
             pass
+    temporary = [] if sys.platform == "win32" else [file.name]  # there the system removes it
     assert effects(spans.of("tool")[0]) == {
         "files.written": sorted([str(tmp_path / "new"), file.name]),
-        "files.deleted": sorted([str(tmp_path / "old"), file.name, str(tmp_path / "tree/deep/a")]),
+        "files.deleted": sorted([str(tmp_path / "old"), *temporary, str(tmp_path / "tree/deep/a")]),
     }
 
 

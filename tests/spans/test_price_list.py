@@ -28,7 +28,9 @@ def test_every_models_rate_is_the_packages_own_at_that_time(second):
 
 
 def replayed(home):
-    done = run(home, "replay", SAMPLE, "--output", "-", env={"PYTHONPROFILEIMPORTTIME": "1"})
+    done = run(
+        home, "replay", SAMPLE, "--output", "-", env={"PYTHONPROFILEIMPORTTIME": "1", "XDG_CACHE_HOME": ""}
+    )
     assert done.returncode == 0 and "otelbridge.cost.usd" in done.stdout
     return done.stdout, "genai_prices" in done.stderr
 

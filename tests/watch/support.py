@@ -69,6 +69,8 @@ class Watch:
         self.process.wait()
 
     def __exit__(self, *error):
+        if sys.platform == "win32":  # where that is a kill, and would repeat a batch that is under way
+            time.sleep(1)
         self.process.terminate()
         try:
             self.process.wait(20)

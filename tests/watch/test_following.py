@@ -370,3 +370,12 @@ def test_a_damaged_batch_whose_transcript_has_gone_is_counted_as_lost(live):
     path.unlink()
     assert live.step() + live.step() == []
     assert "5 spans cannot be made again" in live.said[-1] and live.outbox.backlog().lost == 5
+
+
+def test_a_backup_that_links_to_an_old_transcript_does_not_get_it_sent(live, tmp_path):
+    path = live.write(turn(Transcript()))
+    os.utime(path, (1e9, 1e9))
+    live.watched = {str(live.folder): 15 * 10**17}
+    live.step()
+    os.link(path, tmp_path / "backup")
+    assert live.step() + live.step() == []

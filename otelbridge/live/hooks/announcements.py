@@ -69,18 +69,18 @@ class Announcements:
         self._state_dir, self._is_ours = state_dir, is_ours
 
     def refresh(self) -> list[str]:
-        """The transcripts that have been announced to us since the last call."""
+        """The transcripts that have been announced since the last call, to us or to others."""
         before, self.ours, news = self.ours, {}, []
         for path, latest in read_announcements(self._state_dir).items():
             if self.left_to_others.get(path) == latest.time:
                 continue
             if path not in before or before[path].time != latest.time:
                 self.left_to_others.pop(path, None)
+                news.append(path)
                 with contextlib.suppress(SettingError):  # following it will say what is wrong
                     if not self._is_ours(latest.own_settings):
                         self.left_to_others[path] = latest.time
                         continue
-                news.append(path)
             self.ours[path] = latest
         return news
 

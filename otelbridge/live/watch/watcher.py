@@ -191,8 +191,9 @@ class Watcher:
 
     def _hear_hooks(self) -> None:
         for path in self.hooks.refresh():
-            self._ask_for(path)
             follower = self.followers.get(self._owners.get(path, ""))
+            if follower or path in self.hooks.ours:  # one that has gone to another hook has to be let go
+                self._ask_for(path)
             if follower and self._is_outdated(follower):
                 self._place(set(), follower, afresh=True)
 
