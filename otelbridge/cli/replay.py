@@ -77,32 +77,48 @@ def replay(
     sub-agents. With no destination, spans go to localhost if a receiver listens there, and are otherwise
     drawn in the terminal. To load the past and then keep up, use `otelbridge watch --since` instead.
     """
-    from otelbridge.engine.traceparent import under
-    from otelbridge.export.ci import ci_attributes
-    from otelbridge.export.settings import is_listening
-    from otelbridge.replay.batches import Replayer
-
     inputs = Inputs(**input_values)
     if is_switched_off(settings):
         return
+    replayer = replayer_for(settings, inputs.lenient, shift_to_now=shift_to_now, new_ids=new_ids)
+    with inputs.sessions(settings) as sessions:
+        send_or_draw(inputs, sessions, replayer, settings, state_dir)
+    if inputs.problems:
+        sys.exit(1)
+
+
+def replayer_for(
+    settings: Settings, lenient: bool = False, *, shift_to_now: bool = False, new_ids: bool = False
+) -> Replayer:
+    """Raises SettingError, so that a wrong setting is told before any work."""
+    from otelbridge.engine.traceparent import under
+    from otelbridge.export.ci import ci_attributes
+    from otelbridge.replay.batches import Replayer
+
     salt = os.urandom(8).hex() if new_ids or shift_to_now else ""
     options = replace(settings.options, salt=salt)
     end_at = time.time_ns() // 1000 * 1000 if shift_to_now else 0
     signals, parent = settings.wanted_signals, under(settings.environ.get("TRACEPARENT", ""))
     job = {key: options.redactor.redact(value) for key, value in ci_attributes(settings.environ).items()}
-    replayer = Replayer(options, settings.resource, inputs.lenient, end_at, signals, parent, job)
-    destinations = [] if settings.output else [settings.destination_of(signal) for signal in signals]
-    with inputs.sessions(settings) as sessions:
-        if settings.output or any(it.given for it in destinations) or is_listening(destinations[0]):
-            _export(inputs, sessions, replayer, settings, state_dir)
-        else:
-            _draw(inputs, sessions, options)
-            say(f"Nothing listens at {destinations[0]}, so nothing was sent.")
-            again = inputs.as_arguments()
-            say(f"To send it, start Jaeger and run this again, or: otelbridge replay {again} --endpoint URL")
-            say(f"To see what went wrong and what it touched: otelbridge report {again}")
-    if inputs.problems:
-        sys.exit(1)
+    for signal in () if settings.output else signals:
+        settings.destination_of(signal)
+    return Replayer(options, settings.resource, lenient, end_at, signals, parent, job)
+
+
+def send_or_draw(
+    inputs: Inputs, sessions: list[Session], replayer: Replayer, settings: Settings, state_dir: Path
+) -> None:
+    from otelbridge.export.settings import is_listening
+
+    destinations = [] if settings.output else [settings.destination_of(it) for it in replayer.signals]
+    if settings.output or any(it.given for it in destinations) or is_listening(destinations[0]):
+        _export(inputs, sessions, replayer, settings, state_dir)
+        return
+    _draw(inputs, sessions, replayer.options)
+    say(f"Nothing listens at {destinations[0]}, so nothing was sent.")
+    again = inputs.as_arguments()
+    say(f"To send it, start Jaeger and run this again, or: otelbridge replay {again} --endpoint URL")
+    say(f"To see what went wrong and what it touched: otelbridge report {again}")
 
 
 def _export(

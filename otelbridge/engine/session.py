@@ -7,6 +7,7 @@ bytes and checkpoints again gives the same spans, and the outbox drops those tha
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING
 
 from otelbridge import events as ev
 from otelbridge.engine.parsing import Parsers, Source
@@ -17,6 +18,9 @@ from otelbridge.spans.options import Options
 from otelbridge.spans.session_facts import FindRepository
 from otelbridge.spans.span import Span
 from otelbridge.spans.tree import RootContext
+
+if TYPE_CHECKING:
+    from otelbridge.spans.observed.runs import Observations
 
 _NO_CONTEXT = RootContext()
 _ENDS = (ev.TurnEnded, ev.SessionEnded, ev.AgentEnded)
@@ -34,6 +38,7 @@ class Engine:
         rules: Iterable[Projects] = (),
         find_git_root: Callable[[str], str | None] | None = None,
         find_repository: FindRepository | None = None,
+        observations: Observations | None = None,
     ) -> None:
         self.parsers = parsers
         self.latest = 0  # the latest time in its records
@@ -47,6 +52,7 @@ class Engine:
             root_context=root_context,
             find_git_root=find_git_root,
             find_repository=find_repository,
+            observations=observations,
         )
         self._visits, self._rules = Visits(), [projects for projects in rules if projects.has_exclusions]
         self._is_caught_up = self._has_read_since_closing = False

@@ -10,6 +10,7 @@ from otelbridge.engine.parsing import read_alone
 from otelbridge.engine.projects import Projects, Visits, first_folder
 from otelbridge.engine.transcript import Session
 from otelbridge.inputs.homes import agent_folders
+from otelbridge.inputs.observations import observed_paths
 from otelbridge.inputs.sessions import Finder
 from otelbridge.inputs.transcripts import chunks_of, source_of
 
@@ -24,7 +25,8 @@ def is_allowed(session: Session, projects: Projects) -> bool:
     transcripts = {it.identity: it for it in (*whole.transcripts, *session.transcripts)}.values()
     events = (event for it in transcripts for event in read_alone(source_of(it), chunks_of(it)))
     return projects.allows(
-        folder_of(whole), chain((it.header.cwd for it in transcripts), Visits().new_paths(events))
+        folder_of(whole),
+        chain((it.header.cwd for it in transcripts), Visits().new_paths(events), observed_paths(whole)),
     )
 
 

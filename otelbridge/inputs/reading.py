@@ -16,6 +16,7 @@ from otelbridge.errors import OtelbridgeError
 from otelbridge.events import Event
 from otelbridge.inputs.checkouts import find_git_root, find_repository
 from otelbridge.inputs.frames import CutShort
+from otelbridge.inputs.observations import at_rest
 from otelbridge.inputs.opening import Unreadable, stamp_of
 from otelbridge.inputs.transcripts import chunks_of, source_of
 from otelbridge.spans.options import Options
@@ -81,6 +82,7 @@ class SessionReader:
             root_context=self.root_context,
             find_git_root=find_git_root,
             find_repository=find_repository,
+            observations=at_rest(self.session, self.skips.add),
         )
         for events in self._events(engine.parsers):
             if self.on_events:

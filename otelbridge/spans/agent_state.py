@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from msgspec import Struct, structs
 
 from otelbridge import events as ev
@@ -13,6 +15,9 @@ from otelbridge.spans.side_effects import Touched, resolved
 from otelbridge.spans.span import MIN_DURATION, Link, Span
 from otelbridge.spans.tree import Scope, Tree
 from otelbridge.usage import growth
+
+if TYPE_CHECKING:
+    from otelbridge.spans.observed.attribution import Attribution
 
 _MAX_EARLY_RESULTS = 256
 
@@ -37,7 +42,9 @@ class OpenCall(Struct):
 
 
 class AgentState:
-    def __init__(self, tree: Tree, name: str, backgrounds: Backgrounds, bill: Bill) -> None:
+    def __init__(
+        self, tree: Tree, name: str, backgrounds: Backgrounds, bill: Bill, observed: Attribution | None
+    ) -> None:
         self.name = name
         self.cwd = self.model = self.provider = ""
         self.scope: Scope | None = None  # the turn or sub-agent; None puts work under the root
@@ -48,6 +55,7 @@ class AgentState:
         self._tree = tree
         self._backgrounds = backgrounds
         self._bill = bill
+        self._observed = observed
         self._response: _Response | None = None
         self._last_response: _Response | None = None
         self._seen: set[str] = set()
@@ -222,6 +230,8 @@ class AgentState:
             event = structs.replace(event, cwd=resolve(self.cwd, event.cwd) or self.cwd)
         self.call_span_ids[event.id] = span.span_id
         call = self.calls[event.id] = OpenCall(span, scope, event)
+        if self._observed:
+            self._observed.called(span, event)
         if self._tree.describe.shows_conversation and self._response and self._response.scope is scope:
             self._response.calls.append((call, event))
         scope.open_calls += 1
@@ -259,7 +269,10 @@ class AgentState:
         if call.asked_at:
             self._count_wait(call, span.end)
         span.agent_name = tree.describe.names[self.name]
-        tree.describe.tool(span, call.event, result, call.witnessed)
+        if self._observed:
+            self._observed.describe_call(span, scope, call.event, result, call.witnessed)
+        else:
+            tree.describe.tool(span, call.event, result, call.witnessed)
         totals = tree.totals_of(scope)
         totals.tool_calls += 1
         totals.tool_errors += span.error is not None

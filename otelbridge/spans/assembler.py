@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from typing import Any, ClassVar, get_args
+from typing import TYPE_CHECKING, Any, ClassVar, get_args
 
 from otelbridge import events as ev
 from otelbridge.spans.agent_state import AgentState
@@ -16,6 +16,9 @@ from otelbridge.spans.processes import Backgrounds
 from otelbridge.spans.session_facts import FindRepository, SessionDescription
 from otelbridge.spans.span import Link, Span
 from otelbridge.spans.tree import RootContext, Scope, Tree
+
+if TYPE_CHECKING:
+    from otelbridge.spans.observed.runs import Observations
 
 _NO_CONTEXT = RootContext()
 
@@ -38,12 +41,18 @@ class Assembler:
         root_context: RootContext = _NO_CONTEXT,
         find_git_root: Callable[[str], str | None] | None = None,
         find_repository: FindRepository | None = None,
+        observations: Observations | None = None,
     ) -> None:
         self._tree = Tree(session_id, options, start, root_context)
         self._salt = options.salt
-        self._backgrounds = Backgrounds(self._tree)
+        self._observed = None
+        if observations:
+            from otelbridge.spans.observed.attribution import Attribution  # most sessions have none
+
+            self._observed = Attribution(self._tree, observations)
+        self._backgrounds = Backgrounds(self._tree, self._observed)
         self._bill = Bill(self._tree)
-        self._main = AgentState(self._tree, agent_name, self._backgrounds, self._bill)
+        self._main = AgentState(self._tree, agent_name, self._backgrounds, self._bill, self._observed)
         self._states = {"": self._main}
         self._family = Family(self._tree, self._states)
         self._open_turns: list[Scope] = []
@@ -143,6 +152,8 @@ class Assembler:
         self._family.close_ended()
         if self._bill.is_waiting and self._family.are_all_in:
             self._bill.settle()
+        if self._observed:
+            self._observed.close_jobs(all_of_them=False)
         self._close_ended_turns()
         self._release_held()
         return self.finish() if self._ended else self._take()
@@ -161,6 +172,8 @@ class Assembler:
                 state.settle_response(timed_out=timed_out)
             else:
                 state.settle_all(timed_out=timed_out)
+        if self._observed:
+            self._observed.close_jobs(all_of_them=True)
         self._family.close_all(timed_out=timed_out)
         self._bill.settle()
         for turn in self._open_turns:
@@ -185,7 +198,11 @@ class Assembler:
     def _add_state(self, event: ev.Event) -> AgentState:
         name = event.name if isinstance(event, ev.AgentStarted) else ""
         state = AgentState(
-            self._tree, name or self._family.name_of(event.agent), self._backgrounds, self._bill
+            self._tree,
+            name or self._family.name_of(event.agent),
+            self._backgrounds,
+            self._bill,
+            self._observed,
         )
         state.cwd, state.provider = self._main.cwd, self._main.provider
         self._states[event.agent] = state
@@ -253,6 +270,8 @@ class Assembler:
         if not span.start or tree.guessed_times:
             span.start = span.start or tree.clock
             span.estimated = True
+        if self._observed:
+            self._observed.describe(facts, span.start, span.end)
 
     # Turns
 

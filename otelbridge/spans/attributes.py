@@ -77,6 +77,10 @@ _OF_SESSION = STATED_OF_SESSION | {
     "part": "otelbridge.session.part",
     "is_stale": "otelbridge.session.stale",
     "dropped_spans": "otelbridge.spans.dropped",
+    "observer": "otelbridge.observer",
+    "observer_failure": "otelbridge.observer.failure",
+    "unattributed": "otelbridge.effects.unattributed",
+    "observations_dropped": "otelbridge.observer.dropped",
 }
 # An action's array, and its event.
 _EFFECTS: dict[ev.Action, tuple[str, str]] = {
@@ -287,6 +291,14 @@ def _add_call(found: Attributes, span: Facts, kind: Kind) -> None:
         found["otelbridge.command"] = span.command
     if span.pid:
         found["process.pid"] = span.pid
+    if span.observer:
+        found["otelbridge.observer"] = span.observer
+        if span.folded:
+            found["otelbridge.files.folded"] = tuple(
+                f"{it.count} {it.action} in {it.folder}" for it in span.folded
+            )
+        if span.processes_dropped:
+            found["otelbridge.processes.dropped"] = span.processes_dropped
     if span.background_id:
         found["otelbridge.background.id"] = span.background_id
     if span.exit_code is not None:

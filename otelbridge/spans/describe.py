@@ -37,7 +37,16 @@ from otelbridge.spans.risks import (
     sandbox_attempts,
     search_attempts,
 )
-from otelbridge.spans.side_effects import FILE_ACTIONS, Touched, add_effects, inferred, recorded
+from otelbridge.spans.side_effects import (
+    FILE_ACTIONS,
+    Seen,
+    Touched,
+    add_effects,
+    add_seen,
+    inferred,
+    recorded,
+    with_seen,
+)
 from otelbridge.spans.span import Span
 from otelbridge.spans.text import CONTENT_LIMIT, NAME_LIMIT, ContentFilter
 from otelbridge.spans.version_control import add_changes
@@ -85,7 +94,7 @@ class Describer:
         other._use(shown)
         return other
 
-    def _filter_for(self, text: str) -> ContentFilter:
+    def filter_for(self, text: str) -> ContentFilter:
         """A secret that an earlier call showed stays one where nothing marks it."""
         repeated = self.risks.leaks.known_in(text)
         return self.shown.hiding_secrets(repeated) if repeated else self.shown
@@ -112,13 +121,13 @@ class Describer:
 
     def said(self, text: str) -> str:
         """A prompt or a reply, as it may be shown."""
-        return self._filter_for(text).content(text) if self.shows_conversation and text.strip() else ""
+        return self.filter_for(text).content(text) if self.shows_conversation and text.strip() else ""
 
     def request(self, call: ToolCalled, settled: Span | None) -> ToolRequest:
         """A call as a part of the response that made it."""
         if settled:
             return ToolRequest(settled.call_id, settled.tool, settled.arguments)
-        shown = self._filter_for(call.command or call.arguments)
+        shown = self.filter_for(call.command or call.arguments)
         if call.command and self.shows_content:
             shown = read_call(call, None, shown)[1]
         arguments = shown.arguments(call.arguments) if shown.shows_content else ""
@@ -191,10 +200,15 @@ class Describer:
         return named
 
     def tool(
-        self, span: Span, call: ToolCalled, result: ToolReturned | None, witnessed: Sequence[Touched] = ()
+        self,
+        span: Span,
+        call: ToolCalled,
+        result: ToolReturned | None,
+        witnessed: Sequence[Touched] = (),
+        seen: Seen | None = None,
     ) -> None:
         """`result` is None for a call that never returned. `witnessed` effects count even if it failed."""
-        reading, shown = None, self._filter_for(call.command or call.arguments)
+        reading, shown = None, self.filter_for(call.command or call.arguments)
         if call.command:
             reading, shown = read_call(call, result, shown)
         describe = self._through(shown)
@@ -203,7 +217,7 @@ class Describer:
             span.unfinished = True
         else:
             describe._result(span, result, reading, call.command)
-        describe._conduct(span, call, result, reading, witnessed)
+        describe._conduct(span, call, result, reading, witnessed, seen)
         if (
             call.touch == "edit"
             or (result and result.changes)
@@ -257,6 +271,13 @@ class Describer:
         add_effects(span, touches, self.lines)
         self._judge(span, file_attempts(touch.effect for touch in touches))
 
+    def observed(self, span: Span, seen: Seen) -> None:
+        """Of processes that went on after their call."""
+        add_effects(span, seen.touches, self.lines)
+        add_seen(span, seen, self.lines)
+        span.effects_incomplete |= not seen.is_whole
+        self._judge(span, seen.attempts, Exchange(time=span.start))
+
     def _call(self, span: Span, call: ToolCalled, reading: Reading | None) -> None:
         names = self.names
         span.tool, span.call_id, span.touch = names[call.name], self.identifier(call.id), call.touch
@@ -280,6 +301,7 @@ class Describer:
         result: ToolReturned | None,
         reading: Reading | None,
         witnessed: Sequence[Touched],
+        seen: Seen | None,
     ) -> None:
         """Effects are what a call did, and risks what it attempted."""
         touches = list(witnessed)
@@ -312,7 +334,12 @@ class Describer:
         for port in self._servers.ports(call, result, reading) if result else ():
             if all(touch.effect.target != port for touch in touches):
                 touches.append(Touched(Effect("port", port), span.end, "inferred"))
-        if touches:
+        if seen:
+            span.effects_incomplete &= not seen.is_whole
+            add_effects(span, with_seen(touches, seen), self.lines)
+            add_seen(span, seen, self.lines, reading.effects if reading else ())
+            attempts += seen.attempts
+        elif touches:
             add_effects(span, touches, self.lines)
         self.risks.begin(call.cwd)  # if nothing has said where the session began
         self._judge(

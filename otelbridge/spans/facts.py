@@ -38,6 +38,14 @@ class SideEffect(Struct, gc=False):
     is_renamed: bool = False
 
 
+class FolderCount(Struct, frozen=True, gc=False):
+    """How often files in a folder of libraries, caches or build output were read, written or deleted."""
+
+    action: str
+    folder: str
+    count: int
+
+
 class VcsChange(Struct, frozen=True, gc=False):
     kind: Literal["commit", "pull_request"]
     target: str
@@ -89,6 +97,10 @@ class SessionFacts(Struct, gc=False):
     is_stale: bool = False
     turns_apart: bool = False  # each is a trace of its own
     dropped_spans: int = 0
+    observer: str = ""  # of `otelbridge run`
+    observer_failure: str = ""
+    unattributed: int = 0  # changes, ports and connections that were seen, and are no known call's
+    observations_dropped: int = 0
 
 
 class Facts(Struct, kw_only=True, gc=False):
@@ -163,6 +175,9 @@ class Facts(Struct, kw_only=True, gc=False):
     file_counts: dict[ev.Action, int] | None = None  # only where paths are hidden
     effects_incomplete: bool = False
     effects_dropped: int = 0
+    observer: str = ""  # with which `otelbridge run` saw it; on a process, that only the observer knows of it
+    folded: tuple[FolderCount, ...] = ()
+    processes_dropped: int = 0
     changes: tuple[FileChange, ...] = ()
     lines_added: int = 0
     lines_removed: int = 0

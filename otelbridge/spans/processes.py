@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections import deque
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from otelbridge.events import BackgroundEnded, ProcessEnded, ProcessStarted, Shell
 from otelbridge.spans.span import MIN_DURATION, Link, Span
 from otelbridge.spans.tree import Scope, Tree
+
+if TYPE_CHECKING:
+    from otelbridge.spans.observed.attribution import Attribution
 
 
 class _Process(NamedTuple):
@@ -82,8 +85,8 @@ class _Background(NamedTuple):
 class Backgrounds:
     """A whole session's, since one agent may learn of the end of another's command."""
 
-    def __init__(self, tree: Tree) -> None:
-        self._tree = tree
+    def __init__(self, tree: Tree, observed: Attribution | None) -> None:
+        self._tree, self._observed = tree, observed
         self._running: dict[str, _Background] = {}
 
     def started(self, background_id: str, call: Span, scope: Scope) -> None:
@@ -103,6 +106,8 @@ class Backgrounds:
         span.program, span.command, span.exit_code = started.program, started.command, event.exit_code
         if event.exit_code:
             tree.describe.failure(span, "nonzero_exit")
+        if self._observed:
+            self._observed.background_ended(span)
         tree.root.span.cover(span.start, span.end)
         tree.release(span, started.scope)
         return Link(started.scope.span.trace_id or tree.trace_id, span.span_id, "background")

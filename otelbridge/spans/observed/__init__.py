@@ -1,0 +1,1 @@
+"""What `otelbridge run` saw, put on the calls that did it."""
