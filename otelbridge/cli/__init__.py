@@ -22,6 +22,7 @@ _COMMANDS = {
     "blame": ("history", "Show which sessions touched a file, host, port or commit."),
     "replay": ("replay", "Send recorded sessions to a backend or a file, or draw them."),
     "watch": ("watch", "Follow running sessions, and send their spans as they happen."),
+    "run": ("run", "Run an agent, and see what each of its calls really does."),
     "serve": ("serve", "Take transcripts from an OpenTelemetry Collector, and send traces."),
     "install": ("install", "Add otelbridge to an agent's hooks, or print a service for watch."),
     "uninstall": ("install", "Take otelbridge out of an agent's hooks."),

@@ -6,6 +6,7 @@ import contextlib
 import os
 import shutil
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -31,6 +32,7 @@ from otelbridge.words import counted
 if TYPE_CHECKING:
     from otelbridge.config import Settings
     from otelbridge.engine.transcript import Session
+    from otelbridge.export.outbox import Outbox
     from otelbridge.observe.recorder import Process
     from otelbridge.replay.batches import Replayer
 
@@ -152,10 +154,54 @@ def _deliver(sessions: list[Session], replayer: Replayer, settings: Settings, st
         complain("the command wrote no session in any agent's folder, so there is nothing to send")
     elif left_out := len(sessions) - len(allowed):
         complain(f"{counted(left_out, 'session')} left out by the projects in {settings.path}")
-    if allowed and not is_switched_off(settings):
+    if not allowed or is_switched_off(settings):
+        return
+    if _goes_through_outbox(replayer, settings, state_dir):
+        _send_once(allowed, replayer, settings, state_dir)
+    else:
         inputs = Inputs(
             tuple(it.id for it in allowed), False, False, 0, 0, "", (), False, None, False, False, 1
         )
         # Standard output is the command's, and may be a record that something else reads.
         with contextlib.redirect_stdout(sys.stdout if settings.output else sys.stderr):
             send_or_draw(inputs, allowed, replayer, settings, state_dir)
+
+
+def _goes_through_outbox(replayer: Replayer, settings: Settings, state_dir: Path) -> bool:
+    """It knows what `watch`, a hook or an earlier run of a resumed session has sent."""
+    from otelbridge.export.settings import is_listening
+    from otelbridge.outboxes import folder_of
+
+    if settings.output:
+        return False
+    if folder_of(state_dir, settings):
+        return True
+    destinations = [settings.destination_of(signal) for signal in replayer.signals]
+    # A CI job has no later run, and only a replay says which job it was.
+    return not replayer.job and (any(it.given for it in destinations) or is_listening(destinations[0]))
+
+
+def _send_once(sessions: list[Session], replayer: Replayer, settings: Settings, state_dir: Path) -> None:
+    from otelbridge.export.signals import amounts
+    from otelbridge.live.session import stored_row
+    from otelbridge.live.watch.runner import Run
+    from otelbridge.spans.ids import Ids
+    from otelbridge.storage.paths import canonical
+
+    paths = {canonical(it.path): 0 for session in sessions for it in session.transcripts[:1]}
+    traces: list[bytes] = []
+
+    def prepare(outbox: Outbox) -> tuple[Callable[[], dict[str, int]], int]:
+        for session in sessions:
+            row = stored_row(outbox, session.key) or replayer.root_context
+            traces.append(row.trace_id or Ids(session.id).trace())
+        return paths.copy, 0
+
+    keys = {session.key for session in sessions}
+    sending = Run("once", state_dir, settings, complain, prepare, ended=keys, under=replayer.root_context)
+    sending()
+    say(f"Sent {amounts(sending.accepted)} of {counted(len(sessions), 'session')} to {settings.target}")
+    if sending.waiting:
+        say(f"{amounts(sending.waiting)} wait in {state_dir} for the next run, or `otelbridge watch --once`.")
+    for trace_id in dict.fromkeys(traces):
+        say(settings.link_to(trace_id) or f"trace {trace_id.hex()}")

@@ -24,6 +24,7 @@ from otelbridge.export.measuring import session_labels
 from otelbridge.export.outbox import Cursors, Outbox, Settled, decoded
 from otelbridge.export.span_queue import SpanQueue
 from otelbridge.inputs.checkouts import find_git_root, find_repository
+from otelbridge.inputs.observations import as_they_come
 from otelbridge.spans.span import Span, Value
 from otelbridge.spans.tree import RootContext
 from otelbridge.words import encodable, storable
@@ -99,6 +100,7 @@ class LiveSession:
             rules=origin.rules,
             find_git_root=find_git_root if local else None,
             find_repository=find_repository if local else None,
+            observations=as_they_come(parsers.session_id, self.skipped) if local else None,
         )
 
     def resume(self, read: Callable[[int | bytes, int], None]) -> None:

@@ -6,7 +6,7 @@ import contextlib
 import os
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -29,6 +29,7 @@ from otelbridge.live.watch.follower import Follower, WatchContext
 from otelbridge.live.watch.state import WatchState
 from otelbridge.live.watch.watcher import Plan, Stopped, Watcher
 from otelbridge.outboxes import open_outbox
+from otelbridge.spans.tree import RootContext
 from otelbridge.storage.database import StorageError, StorageReplaced
 from otelbridge.storage.locks import LockFile
 from otelbridge.storage.paths import default_config_file
@@ -61,6 +62,8 @@ class Run:
     lock_name: str = FOLLOWER_LOCK
     on_ready: Callable[[], None] = lambda: None
     on_follow: Callable[[Follower], None] = lambda follower: None
+    ended: Collection[str] = ()  # as in `Plan`; hooks' announcements are then left to others
+    under: RootContext = field(default_factory=RootContext)
 
     # How it went
     accepted: Counter[Signal] = field(default_factory=Counter)
@@ -151,13 +154,15 @@ class Run:
             dict,
             timeouts,
             settings_for,
-            partial(goes_where, ours=settings),
+            (lambda own: False) if self.ended else partial(goes_where, ours=settings),
             projects,
             self.only,
             self._check,
             self.on_follow,
             notified=self.mode == "watch",
             signals=settings.wanted_signals,
+            ended=self.ended,
+            under=self.under,
         )
 
     def _watch(self, outbox: Outbox, sender: Sender, context: WatchContext, plan: Plan) -> bool:

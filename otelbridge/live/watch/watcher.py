@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from zlib import crc32
 
@@ -56,6 +56,8 @@ class Plan:
     notified: bool = True  # by the system, of changes
     signals: Sequence[Signal] = ("traces",)
     looked_back_at: int = 0  # when a window of the past was last asked for
+    ended: Collection[str] = ()  # the only sessions to follow, whose agent is known to have exited
+    under: RootContext = field(default_factory=RootContext)  # for a session that no hook has announced
 
 
 class Watcher:
@@ -279,6 +281,8 @@ class Watcher:
             self._place(set(), follower)
 
     def _follow(self, session: Session, *, afresh: bool = False) -> None:
+        if self._plan.ended and session.key not in self._plan.ended:
+            return
         name, announced, known = session.key, self.hooks.of(session), self.followers.get(session.key)
         with self._guarded(session):
             unfinished = self._state.read("unfinished", name, Unfinished)
@@ -302,7 +306,7 @@ class Watcher:
                 follower = known
             else:
                 follower = Follower(
-                    session, self._context, announced.root_context if announced else RootContext()
+                    session, self._context, announced.root_context if announced else self._plan.under
                 )
                 is_wanted = (
                     afresh or unfinished or follower.has_news or follower.lacks(settings.wanted_signals)
@@ -351,6 +355,8 @@ class Watcher:
         return (self._state.read("progress", session, Progress) or Progress()).settings
 
     def _due(self, follower: Follower) -> Checkpoint | None:
+        if self._plan.ended:
+            return "ended"
         activity, timeouts = follower.activity, self._plan.timeouts
         announced = self.hooks.of(follower.session)
         if announced and announced.ended:
