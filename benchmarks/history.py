@@ -130,10 +130,12 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as folder:
         work = Path(folder)
         load = copy_of(arguments.transcripts, work) if arguments.transcripts else generate(arguments, work)
-        spans = replayed(work)
-        with ProcessPoolExecutor(1) as apart:  # a child's peak memory starts from its parent's
-            load.setdefault("tokens", apart.submit(totals.spans, spans.parent).result())
-            tenth = apart.submit(last_tenth, spans).result()
+        tenth = "", totals.Totals()
+        if arguments.transcripts or "first usage, a tenth" not in arguments.without:
+            spans = replayed(work)
+            with ProcessPoolExecutor(1) as apart:  # a child's peak memory starts from its parent's
+                load.setdefault("tokens", apart.submit(totals.spans, spans.parent).result())
+                tenth = apart.submit(last_tenth, spans).result()
         timed = measure(programs(work, tenth, arguments.peers, arguments.agentsview), arguments, work, load)
         size = sum(path.stat().st_size for path in (work / "state").iterdir())
     is_exact = show(timed, RATIOS)

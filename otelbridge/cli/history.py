@@ -268,10 +268,11 @@ def forget(settings: Settings, ids: tuple[str, ...], project: str, everything: b
         raise click.UsageError("Name a session's id, or give --project or --all.")
     removed = open_index(settings, state_dir).forget(ids, project, everything)
     say(f"Forgot {counted(len({row.key for row in removed}), 'session')}.")
-    files = [(row, path) for row in removed for path in row.places if os.path.isfile(path)]  # noqa: PTH113
-    if left := [os.fsdecode(path) for row, path in files if row.kept and path in row.paths[1:]]:
-        say(f"Sub-agents' files are still there, and will not be read: {left[0]}{', …' * (len(left) > 1)}")
-    if present := len({row.key for row, path in files if not row.kept or path == row.paths[0]}):
+    present = len({row.key for row in removed if os.path.isfile(row.paths[0])})  # noqa: PTH113
+    others = (path for row in removed for path in row.places[1:] if os.path.isfile(path))  # noqa: PTH113
+    if not present and (left := next(others, None)):
+        say(f"Other files of theirs are still there, such as {os.fsdecode(left)}")
+    if present:
         say(
             f"The transcripts of {present:,} are still there, and the next question reads them again. "
             f"To keep a project out, add it to `exclude` in {settings.path}."

@@ -20,6 +20,7 @@ from otelbridge.inputs.checkouts import find_git_root
 _LINE = re.compile(r"(.+?):(\d{1,9})(?::\d+)?:?")  # as compilers and grep print it
 _COMMITTING = "commit", "cherry-pick", "revert", "merge", "rebase", "pull", "am"
 _COMMITS = re.compile(rf"\bgit\b[^\n;&|]{{0,200}}?\s(?:{'|'.join(_COMMITTING)})(?![\w-])")
+_PORT = re.compile(r"\d{1,6}")  # Git would take it for the start of a hash
 _SECOND = 10**9
 _MOST_CHECKOUTS = 50
 
@@ -44,7 +45,7 @@ class _Blame:
         if line and file and os.path.isfile(file.place.path):
             return self._of_line(file, int(line[2]))
         rows = self._touching(target)
-        if not any(row.action == "commit" for row in rows):
+        if not any(row.action == "commit" for row in rows) and not _PORT.fullmatch(text):
             rows += self._of_revision(text, may_be_elsewhere=bool(target.commit) and not rows)
         if (
             not rows
@@ -60,7 +61,8 @@ class _Blame:
     def _touching(self, target: Target) -> list[BlameRow]:
         place = target.place
         if place.checkout and os.path.isfile(place.path):
-            place.add_names(git.former_names(place.checkout, place.within))
+            first = min((row.start for row in self._selection.rows.values()), default=0)
+            place.add_names(git.former_names(place.checkout, place.within, first // _SECOND))
         clues, here, elsewhere = target.clues, list[BlameRow](), list[BlameRow]()
         endings = [place.ending] if place.ending else [name for name in place.names if name != "."]
         for session, call in self._calls(clues):

@@ -41,9 +41,10 @@ def origin_of(checkout: str, path: str, line: int) -> Line | None:
     return Line(commit, found[2], int(before) if before.isdecimal() else 0)
 
 
-def former_names(checkout: str, path: str) -> list[str]:
-    """Of a file that has been moved, from the top of the checkout."""
-    text = _git(checkout, "log", "--follow", "--diff-filter=R", "--name-status", "--format=", "--", path)
+def former_names(checkout: str, path: str, since: int) -> list[str]:
+    """Of a file that has been moved since this second, from the top of the checkout."""
+    renames = "--follow", "--diff-filter=R", "--name-status", f"--max-age={since}"
+    text = _git(checkout, "log", *renames, "--format=", "--", path)
     return re.findall(r"(?m)^R\d*\t([^\t]+)\t", text)
 
 

@@ -40,7 +40,7 @@ def links_of_session(session: Session, listed: Container[str]) -> bytes:
     own = link(session.id)
     mains = session.transcripts[0], *(it for it in session.transcripts if not it.header.parent_id)
     named = dict.fromkeys(each for it in mains for each in links_of_header(it.header))
-    return b"".join([own, own if is_listed else ALWAYS, *named])
+    return b"".join([own, own if is_listed else ALWAYS, *(it for it in named if it != own)])
 
 
 def folder_link(path: str) -> bytes:

@@ -21,54 +21,68 @@ _CHECKOUT = "checkout", "repository", "remote", "is_in_git"
 _DESCRIPTION = "agent", "title", "is_titled_by_prompt", "branch", "trace_id", "folder", "outcome"
 
 
-def merge(old: Parts, new: Parts) -> None:
-    """Changes both; `new` is the result."""
+def merge(old: Parts, new: Parts, *, has_only_grown: bool = False) -> None:
+    """Changes both; `new` is the result. `has_only_grown` says that its files hold all that they did."""
     is_recount = old.summary.release != new.summary.release
     has_new_original = not {*new.summary.originals} <= {*old.summary.originals}
     if has_new_original and not old.summary.kept and not any(fact.mark for fact in _facts(old)):
         # Version 1 has no marks by which the original could claim these later.
         old.charges = [it for it in old.charges if it.time >= new.summary.start]
         old.calls = [it for it in old.calls if it.time >= new.summary.start]
-    same_charge, calls = _finder_of(new.charges), {it.span_id: it for it in new.calls}
+    same_charge, same_call = _finder_of(new.charges), _finder_of_calls(new.calls)
     known_calls = [] if new.summary.is_counted_only else old.calls
+    if has_only_grown and (is_recount or _size(new.charges) >= _size(old.charges)):
+        # What it lacks was provisional, such as a total so far. But a fork lacks what it takes for a copy,
+        # and what `run` saw is in files that do not last.
+        is_fork = bool(new.summary.originals)
+        old.charges = [
+            it for it in old.charges if it.is_orphan or same_charge(it) or (is_fork and it.is_call)
+        ]
+        known_calls = [
+            it for it in known_calls if it.is_orphan or same_call(it) or is_fork or it.kind == "process"
+        ]
     was_passed_over = _surrounded_by(
         chain(
             (it for it in old.charges if it.is_call and same_charge(it)),
-            (it for it in known_calls if it.span_id in calls),
+            (it for it in known_calls if same_call(it)),
         )
     )
-    matched, orphans = set[int](), list[Charge]()
+    matched, outdone, orphans = set[int](), set[int](), list[Charge]()
     for known in (it for it in old.charges if it.is_call):
         if (again := same_charge(known)) is None:
             # Where an earlier release saw a response among those that this one sees, it was wrong.
             if known.is_orphan or not (is_recount and was_passed_over(known)):
                 orphans.append(known)
-        elif _is_more_of(known, again) and (known.is_orphan or not is_recount):
+        elif _is_more_of(known, again) and (known.is_orphan or not (is_recount or has_only_grown)):
             orphans.append(known)  # the reading is of a copy that was made in the middle of it
-            new.charges.remove(again)
+            outdone.add(id(again))
         else:
             matched.add(id(again))
+    new.charges = [it for it in new.charges if id(it) not in outdone]
     if has_new_original or (is_recount and not orphans):
         first, last = new.summary.start, new.summary.end
-        orphans += [it for it in old.charges if not it.is_call and not first <= it.time <= last]
+        others = (it for it in old.charges if not it.is_call and not same_charge(it))
+        orphans += [it for it in others if not first <= it.time <= last]
     else:
         fresh = [it for it in new.charges if it.is_call and id(it) not in matched]
         orphans += _merge_overhead(old, new, orphans, fresh)
-    for charge in orphans:
-        charge.is_orphan = True
     new.charges += orphans
 
     orphan_calls = []
     for call in known_calls:
-        if (found := calls.get(call.span_id)) is None:
+        if (found := same_call(call)) is None:
             if not call.is_orphan and was_passed_over(call):
                 call.command = call.error = ""  # someone took it out of the file, perhaps for a secret
-            call.is_orphan = True
             orphan_calls.append(call)
         elif found.unfinished and not call.unfinished and call.kind:
-            orphan_calls.append(structs.replace(call, command=found.command, is_orphan=True))
-            new.calls.remove(found)
+            orphan_calls.append(structs.replace(call, command=found.command))
+            outdone.add(id(found))
+        elif _was_observed(call) and not _was_observed(found):
+            found.effects = call.effects
+    new.calls = [it for it in new.calls if id(it) not in outdone]
     new.calls += old.calls if new.summary.is_counted_only else orphan_calls
+    for fact in _facts(Parts(old.summary, orphans, orphan_calls)):
+        fact.is_orphan = True
     _merge_summary(old.summary, new, lacks_some=bool(orphans or orphan_calls))
 
 
@@ -107,15 +121,22 @@ def _facts(parts: Parts) -> list[Charge | Call]:
 
 
 def _finder_of(charges: list[Charge]) -> Callable[[Charge], Charge | None]:
-    """By id. One that version 1 stored has none, and is the one that was under way when it ended."""
+    """By id and time, since some agents only number their responses, and else by mark.
+
+    One that version 1 stored has neither, and is the one that was under way when it ended.
+    """
     by_id = {it.span_id: it for it in charges if it.span_id}
+    by_mark = {(it.agent, it.mark): it for it in charges if it.mark}
     groups: defaultdict[tuple[str, bool], list[Charge]] = defaultdict(list)
     for it in sorted(charges, key=lambda it: it.time):
         groups[it.agent, it.is_call].append(it)
 
     def find(known: Charge) -> Charge | None:
-        if known.span_id in by_id:
-            return by_id[known.span_id]
+        same = by_id.get(known.span_id)
+        if same and (not same.is_call or (same.start <= known.time and known.start <= same.time)):
+            return same
+        if same := by_mark.get((known.agent, known.mark)):
+            return same
         group = groups[known.agent, known.is_call]
         at = bisect_left(group, known.time, key=lambda it: it.time)
         found = (
@@ -128,6 +149,27 @@ def _finder_of(charges: list[Charge]) -> Callable[[Charge], Charge | None]:
     return find
 
 
+def _finder_of_calls(calls: list[Call]) -> Callable[[Call], Call | None]:
+    by_id, by_mark = {it.span_id: it for it in calls}, {(it.agent, it.mark): it for it in calls if it.mark}
+
+    def find(known: Call) -> Call | None:
+        same = by_id.get(known.span_id)
+        if same and (
+            known.kind not in ("tool", "turn")
+            or not same.kind
+            or (same.start <= known.end and known.start <= same.end)
+        ):
+            return same
+        return by_mark.get((known.agent, known.mark))
+
+    return find
+
+
+def _size(charges: list[Charge]) -> tuple[int, int]:
+    read = [it for it in charges if not it.is_orphan]
+    return sum(it.input for it in read), sum(it.output for it in read)
+
+
 def _surrounded_by(facts: Iterable[Charge | Call]) -> Callable[[Charge | Call], bool]:
     """Whether its agent has some of these facts both before and after it."""
     times: defaultdict[str, list[int]] = defaultdict(list)
@@ -136,6 +178,10 @@ def _surrounded_by(facts: Iterable[Charge | Call]) -> Callable[[Charge | Call], 
             times[fact.agent].append(fact.time)
     ranges = {agent: (min(its), max(its)) for agent, its in times.items()}
     return lambda fact: fact.agent in ranges and ranges[fact.agent][0] < fact.time < ranges[fact.agent][1]
+
+
+def _was_observed(call: Call) -> bool:
+    return any(effect.evidence == "observed" for effect in call.effects)
 
 
 def _is_more_of(known: Charge, again: Charge) -> bool:

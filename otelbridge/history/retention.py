@@ -25,7 +25,7 @@ def retire(store: Store, ids: Iterable[int]) -> None:
         for id in ids:
             parts = store.parts(id)
             summary, parts.prose = parts.summary, ""
-            summary.kept, summary.signature, summary.is_counted_only = True, b"", False
+            summary.kept, summary.signature, summary.is_counted_only, summary.extents = True, b"", False, []
             summary.title = "" if summary.is_titled_by_prompt else summary.title
             store.change(id, parts)
 

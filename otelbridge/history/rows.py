@@ -75,6 +75,7 @@ class Summary(Struct, array_like=True, gc=False):
     # Worked out from the charges, and again whenever the prices are others.
     priced_by: bytes = b""
     tallies: list[Tally] = []
+    extents: list[tuple[int, int]] = []  # of `paths`, as `extent_of` gave them after the last reading
 
     @property
     def key(self) -> Key:

@@ -52,7 +52,7 @@ _VERSION_2 = (
 _UNREADABLE = sqlite3.Error, UnicodeDecodeError, MemoryError
 
 
-def packed(value: object, level: int = 1) -> bytes:
+def packed(value: object, level: int = 6) -> bytes:
     return zlib.compress(msgspec.msgpack.encode(value), level)
 
 
@@ -77,7 +77,9 @@ def unsealed(blob: Any, seed: int = 0) -> bytes:
 
 def write(db: sqlite3.Connection, id: int, values: Mapping[str, bytes]) -> None:
     """A session's packed values, by table."""
-    spare = msgspec.msgpack.encode([values[table] for table in LASTING])
+    # Every question reads all summaries, so only a spare's is compressed.
+    summary = msgspec.structs.replace(unpacked(values["sessions"], Summary), tallies=[], priced_by=b"")
+    spare = msgspec.msgpack.encode([packed(summary), *(values[table] for table in LASTING[1:])])
     for table, data in {**values, "spares": spare}.items():
         db.execute(f"INSERT OR REPLACE INTO {table} VALUES (?, ?)", (id, sealed(data, seed(table, id))))
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import PurePath
 from typing import NamedTuple
 from zlib import crc32
@@ -14,9 +14,13 @@ from otelbridge.errors import OtelbridgeError
 from otelbridge.formats import format_named
 from otelbridge.formats.base import Json
 from otelbridge.history.listing import digest
+from otelbridge.history.rows import Summary
 from otelbridge.inputs.neighbours import Neighbours
+from otelbridge.inputs.observations import observation_files
 from otelbridge.inputs.opening import Stamp, stamp_of
 from otelbridge.inputs.transcripts import chunks_of
+
+_END_BYTES = 4096
 
 
 class Signature(NamedTuple):
@@ -34,8 +38,29 @@ def signature_of(
     described = [stamps.get(path) or stamp_of(path) for path in sidecars(session.transcripts)]
     consulted = _Consulted()
     looked_up = [consulted.about(transcript) for transcript in session.transcripts]
+    observed = {path: stamp_of(path) for path in observation_files(session)}
     parts = len(session.originals), files, described, looked_up, [*kept_originals], session.unreadable
-    return Signature(digest(method, *parts), consulted.stamps)
+    return Signature(digest(method, *parts, observed), consulted.stamps | observed)
+
+
+def extent_of(path: bytes, size: int | None = None) -> tuple[int, int]:
+    """A size, by default the file's, and a checksum of both ends of so much of it."""
+    try:
+        with open(path, "rb", buffering=0) as file:  # noqa: PTH123
+            size = os.fstat(file.fileno()).st_size if size is None else size
+            head = file.read(min(size, _END_BYTES))
+            file.seek(max(size - _END_BYTES, 0))
+            return size, crc32(head + file.read(len(head)))
+    except OSError:
+        return 0, 0
+
+
+def has_only_grown(row: Summary, paths: Collection[bytes]) -> bool:
+    """Whether all of its files are among these, and begin with what they held."""
+    if len(row.extents) != len(row.paths):
+        return False
+    pairs = zip(row.paths, row.extents, strict=True)
+    return all(path in paths and extent[0] and extent_of(path, extent[0]) == extent for path, extent in pairs)
 
 
 def sidecars(transcripts: Iterable[Transcript]) -> Iterator[str]:

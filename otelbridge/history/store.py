@@ -6,6 +6,7 @@ import contextlib
 import threading
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -20,7 +21,7 @@ T = TypeVar("T")
 
 FILE_NAME = "history.db"
 
-_MEMOS = 16
+_MEMOS, _BATCH = 16, 100
 _ONE_THREAD = threading.Lock()  # the file lock excludes only other processes
 
 
@@ -167,10 +168,13 @@ class Store:
         return data
 
     def _values(self, table: str, ids: Iterable[int]) -> Iterator[bytes]:
-        with self.transaction(writes=False) as db:
-            for id in ids:
-                row = db.execute(f"SELECT value FROM {table} WHERE id = ?", (id,)).fetchone()
-                yield unsealed(row and row[0], seed(table, id))
+        rest = iter(ids)
+        while batch := list(islice(rest, _BATCH)):
+            with self.transaction(writes=False) as db:
+                query = f"SELECT id, value FROM {table} WHERE id IN ({','.join('?' * len(batch))})"
+                found = dict(db.execute(query, batch))
+                values = [unsealed(found.get(id), seed(table, id)) for id in batch]
+            yield from values
 
 
 def using(

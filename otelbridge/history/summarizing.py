@@ -22,6 +22,7 @@ from otelbridge.formats import format_named
 from otelbridge.history.merging import count
 from otelbridge.history.pricing import Pricing
 from otelbridge.history.rows import Call, Charge, Effect, Parts, Summary
+from otelbridge.history.signatures import extent_of
 from otelbridge.history.store import Packed, pack
 from otelbridge.inputs.allowed import folder_of
 from otelbridge.inputs.checkouts import find_git_root, find_repository
@@ -61,6 +62,8 @@ class Summarizer:
         except OtelbridgeError as error:
             parts = Parts(gathering.summary())
             parts.summary.problem = encodable(str(error))
+        if not (parts.summary.problem or any(it.database_key for it in session.transcripts)):
+            parts.summary.extents = list(map(extent_of, parts.summary.paths))
         parts.summary.skipped = reader.skips.count
         yield Summarized(pack(self.pricing.apply(parts), reader.record_keys), reader.skips)
 
@@ -151,7 +154,7 @@ class _Gathering:
                 self._agents[span.span_id] = span
             elif kind == "session":
                 self._root = span
-            if not self._counts_only and (kind in ("tool", "turn") or span.effects or span.command):
+            if not self._counts_only and (kind in ("tool", "turn") or _is_worth_keeping(span)):
                 identity = self._turn_ids.get(span.start, "") if kind == "turn" else span.call_id
                 self._calls.append(
                     (span.span_id if kind == "agent" else span.parent_id, _call(span, identity))
@@ -272,6 +275,11 @@ def _gap(span: Span) -> Charge:
     )
 
 
+def _is_worth_keeping(span: Span) -> bool:
+    """A process that `run` saw under a call is a part of that call's command."""
+    return bool(_effects(span) or (span.command and not span.observer))
+
+
 def _call(span: Span, identity: str) -> Call:
     return Call(
         span.span_id,
@@ -296,7 +304,9 @@ def _call(span: Span, identity: str) -> Call:
 def _effects(span: Span) -> list[Effect]:
     effects = [Effect(it.time, it.kind, it.target, it.evidence, False) for it in span.vcs_changes]
     return effects + [
-        Effect(it.time, it.action, it.target, it.evidence, it.is_pattern) for it in span.effects
+        Effect(it.time, it.action, it.target, it.evidence, it.is_pattern)
+        for it in span.effects
+        if it.action != "process"  # its command names it
     ]
 
 

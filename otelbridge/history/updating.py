@@ -39,7 +39,7 @@ from otelbridge.history.listing import (
 from otelbridge.history.merging import merge
 from otelbridge.history.rows import Key, Parts, View
 from otelbridge.history.schema import unpacked
-from otelbridge.history.signatures import signature_of
+from otelbridge.history.signatures import has_only_grown, signature_of
 from otelbridge.history.store import Packed, pack, unpack
 from otelbridge.history.summarizing import Summarizer
 from otelbridge.inputs.allowed import folder_of, is_allowed
@@ -178,14 +178,18 @@ class Update:
         projects, allowed = self._settings.projects, []
         for session in sessions:
             if is_allowed(session, projects):
-                if _has_main(session) or not self._is_forgotten(_key_of(session)):
+                if not self._is_forgotten(session):
                     allowed.append(session)
             elif projects.excludes(folder := folder_of(session)) or projects.allows_folder(folder):
                 self._remove(self._predecessors(_key_of(session), _paths_of(session), 0)[0])
         return allowed
 
-    def _is_forgotten(self, key: Key) -> bool:
-        return not self._by_key[key] and self._store.is_buried(key)
+    def _is_forgotten(self, session: Session) -> bool:
+        """Whether only sub-agents' files are left of it, and nobody has named them."""
+        key, is_leftover = _key_of(session), not _has_main(session)
+        if not is_leftover or self._by_key[key] or self._is_named(str(session.transcripts[0].path)):
+            return False
+        return self._store.is_buried(key)
 
     def _rows_for(
         self, sessions: list[Session], old: list[int], untouched: Collection[int]
@@ -313,7 +317,9 @@ class Update:
             return self._add(packed, [])
         parts, keys = unpack(packed), unpacked(packed.values["record_keys"], RecordKeys)
         parts.prose *= not summary.kept
-        merged = self._merged(parts, keys, [*replaced, *wider])
+        is_whole = summary.extents and not (summary.kept or session.unreadable)
+        grown = [id for id in replaced if is_whole and has_only_grown(self._rows[id], summary.paths)]
+        merged = self._merged(parts, keys, [*replaced, *wider], grown)
         if summary.kept:
             summary.stamp = stamp_of_all(summary.paths, self._stamps)
             summary.originals = self._rows[replaced[0]].originals
@@ -334,9 +340,9 @@ class Update:
                 wider.append(id)
         return replaced, wider
 
-    def _merged(self, parts: Parts, keys: RecordKeys, ids: list[int]) -> Packed:
+    def _merged(self, parts: Parts, keys: RecordKeys, ids: list[int], grown: Collection[int] = ()) -> Packed:
         for id in ids:
-            merge(self._store.parts(id), parts)
+            merge(self._store.parts(id), parts, has_only_grown=id in grown)
         union = merged_keys([keys, *self._store.each("record_keys", ids, RecordKeys)])
         own = b"".join(sorted({*split(union.own)} - {*split(keys.copied)}))
         return pack(self._job.pricing.apply(parts), structs.replace(union, own=own))

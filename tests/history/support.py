@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shutil
 import subprocess
 import zlib
@@ -72,10 +73,10 @@ def usage_in(rows):
 def all_stored(home):
     """Every byte of the files, with whatever in them can be expanded."""
     data = b"".join(path.read_bytes() for path in index_of(home).parent.iterdir())
-    texts, start = [data], 0
-    while start := data.find(b"\x78\x01", start) + 1:
+    texts = [data]
+    for start in (found.start() for found in re.finditer(b"\x78[\x01\x9c]", data)):
         expander = zlib.decompressobj()
-        for at in range(start - 1, min(start + 4000, len(data)), 16):
+        for at in range(start, min(start + 4000, len(data)), 16):
             try:
                 texts.append(expander.decompress(data[at : at + 16]))
             except zlib.error:

@@ -66,6 +66,20 @@ def test_every_format_as_its_files_come_one_by_one(home, case):
     assert history.sessions()
 
 
+@pytest.mark.parametrize("case", [SAMPLE, *sorted(FIXTURES.iterdir())], ids=lambda path: path.name)
+def test_every_format_as_its_files_grow(home, case):
+    """What was read of an unfinished session must not be left over beside what it became."""
+    folder = shutil.copytree(case, home / "logs")
+    history = History(folder, on_problem=print)
+    files = {path: path.read_bytes().splitlines(keepends=True) for path in folder.rglob("*.jsonl")}
+    steps = min(max(map(len, files.values()), default=1), 25)
+    for step in range(1, steps + 1):
+        for path, lines in files.items():
+            path.write_bytes(b"".join(lines[: len(lines) * step // steps]))
+        history.usage()
+    check(history, folder)
+
+
 class World:
     """Each method is one thing that can happen."""
 

@@ -19,12 +19,14 @@ from otelbridge.config import Settings
 from otelbridge.history import summarizing, updating
 from otelbridge.history.index import Index
 from otelbridge.history.job import Need
+from otelbridge.history.merging import merge
+from otelbridge.history.rows import Call, Effect, Parts, Summary
 from tests.claude import START, Transcript, usage
 from tests.contract.test_same_spans import delegate, fork_of
 from tests.formats.test_claude_code_bill import exits
 from tests.history.support import all_stored, ask, calls, git, id_of, index_of, projects, session, work
 from tests.receivers import receiver
-from tests.support import environment, replay, run
+from tests.support import environment, replay, run, write_lines
 from tests.test_config import configure
 
 RELEASED = Path(__file__).parents[1] / "released"
@@ -96,6 +98,35 @@ def test_a_copy_made_in_the_middle_of_a_response_or_a_call_takes_nothing_away(ho
             1,
             2,
         )
+
+
+def test_responses_that_are_only_numbered_stay_apart_when_an_earlier_file_goes(home):
+    def rollout(day, output):
+        def record(second, kind, **payload):
+            return {"timestamp": f"2026-03-{day}T10:00:0{second}Z", "type": kind, "payload": payload}
+
+        used = {"input_tokens": 100, "output_tokens": output, "total_tokens": 100 + output}
+        records = [
+            record(0, "session_meta", id=id_of(1), cwd="/home/dev/shop", cli_version="0.99.0"),
+            record(1, "event_msg", type="user_message", message=f"Go on, on the {day}th"),
+            record(
+                2,
+                "response_item",
+                type="message",
+                role="assistant",
+                content=[{"type": "output_text", "text": day}],
+            ),
+            record(
+                3, "event_msg", type="token_count", info={"last_token_usage": used, "total_token_usage": used}
+            ),
+        ]
+        return write_lines(home / f".codex/sessions/2026/03/{day}/rollout-{id_of(1)}.jsonl", records)
+
+    first = rollout("10", 7)
+    assert tokens() == (100, 7)
+    first.unlink()
+    rollout("11", 20)
+    assert tokens() == (200, 27)
 
 
 def test_a_call_that_is_taken_out_of_a_file_loses_its_command(home):
@@ -277,3 +308,13 @@ def test_the_answer_comes_before_the_rest_and_ctrl_c_is_harmless(home):
         os.kill(first.pid, signal.SIGINT)
     assert (row["model_calls"], first.returncode) == (60 * 42, 0)
     assert (dataclasses.asdict(History().usage()[0]), len(History().blame("cart.py"))) == (row, 60 * 21)
+
+
+def test_what_run_observed_outlasts_its_files():
+    def reading(*effects):
+        summary = Summary("a", "claude-code", b"", b"", {}, [b"a"], [], [], [], start=1, end=9)
+        return Parts(summary, [], [Call(b"id", "", "Bash", "make", [*effects], "tool", b"mark", False, 1, 9)])
+
+    seen = Effect(5, "written", "/home/dev/shop/a.o", "observed")
+    merge(reading(seen), again := reading(), has_only_grown=True)
+    assert [call.effects for call in again.calls] == [[seen]]
