@@ -177,6 +177,7 @@ class Outbox:
                     if settled.temporality == "delta":
                         self.timeline.place(some)
                     else:
+                        self.timeline.keep_in_series(some)
                         some = self._accumulated(some, resource)
                     yield from point_batches(some, resource)
             return

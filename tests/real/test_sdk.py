@@ -127,7 +127,7 @@ def test_the_claude_agent_sdk(traced, tmp_path):
         ],
     }
     spans = traced(EXAMPLES / "claude_agent.py", script, "claude-code", "Note it", side=())
-    replayed = replay(tmp_path / "home" / ".claude" / "projects")
+    replayed = replay(tmp_path / "home" / ".claude" / "projects", span_names="plain")
     assert outline(spans) == outline(replayed)
     assert spans.kinds == {"session": 1, "turn": 1, "model": 6, "tool": 4, "agent": 1}
     assert spans.parent(spans.of("agent")[0]).name == "execute_tool Agent"
@@ -175,7 +175,7 @@ def test_a_claude_client_with_turns_a_background_agent_and_a_log(traced, tmp_pat
     }
     spans = traced(program, script, "claude-code", side=())
     assert (spans.kinds["turn"], spans.kinds["agent"], spans.kinds["wakeup"]) == (2, 1, 1)
-    logged = replay(tmp_path / "project" / "logs")
+    logged = replay(tmp_path / "project" / "logs", span_names="plain")
     assert (outline(logged), logged.tokens) == (outline(spans), spans.tokens)
 
 
@@ -284,7 +284,7 @@ def test_the_openai_agents_sdk(traced, tmp_path, streams):
     assert note.attributes["gen_ai.tool.call.id"] == "call_004_0"
     assert effects(note) == {"files.written": [str(tmp_path / "project" / "note.txt")]}
     if streams:
-        logged = replay(tmp_path / "project" / "logs")
+        logged = replay(tmp_path / "project" / "logs", span_names="plain")
         assert (outline(logged), logged.tokens) == (OPENAI_OUTLINE, spans.tokens)
 
 

@@ -9,7 +9,6 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from otelbridge.engine.copies import merged
 from otelbridge.engine.grouping import originals
 from otelbridge.engine.transcript import Session, Transcript, session_key
 from otelbridge.inputs.changes import Changes
@@ -95,9 +94,12 @@ def with_known_originals(session: Session, state: WatchState) -> Session:
     ids = [it.header.id for it in found]
     named = [it.header.forked_from for it in (*found, main) if it.header.forked_from]
     gone = [id for id in dict.fromkeys([*earlier, *named]) if id not in ids and id != session.id]
-    stored = [record_keys(state.outbox, session_key(session.format, id)) for id in gone]
-    copies = merged([record_keys(state.outbox, session.key).of_originals, *stored])
-    return replace(session, originals=found, gone_originals=gone, stored_copies=copies)
+    known = replace(
+        session, originals=found, stored_copies=record_keys(state.outbox, session.key).of_originals
+    )
+    return known.with_gone_originals(
+        {id: record_keys(state.outbox, session_key(session.format, id)) for id in gone}
+    )
 
 
 def _members(session: Session, state: WatchState) -> dict[str, bytes]:
