@@ -74,12 +74,13 @@ def programs(
     def ours(name: str, *arguments: str, **more: object) -> Program:
         return Program(name, [OTELBRIDGE, *arguments], ours=name.startswith(("usage", "first")), **more)
 
+    last = next(it for it in map(json.loads, session.read_bytes().splitlines()[::-1]) if "message" in it)
+
     def grow() -> None:
         """By a prompt, which leaves the totals as they were."""
-        last = next(it for it in map(json.loads, session.read_bytes().splitlines()[::-1]) if "message" in it)
         prompt = {"type": "user", "uuid": str(uuid.uuid4()), "message": {"content": str(uuid.uuid4())}}
         with session.open("a") as file:
-            print(json.dumps(last | prompt), file=file)
+            print(f"\n{json.dumps(last | prompt)}", file=file)
 
     def afresh() -> None:
         shutil.rmtree(state, ignore_errors=True)
