@@ -22,11 +22,15 @@ class Pricing(NamedTuple):
     prices: Prices
     version: bytes  # changes whenever they may
 
-    def apply(self, parts: Parts) -> Parts:
-        parts.summary.tallies, parts.summary.priced_by = self.tallies(parts.charges), self.version
+    def apply(self, parts: Parts, *, is_fresh: bool = False) -> Parts:
+        """`is_fresh` says that they have just been read, and so have today's list prices."""
+        tallies = self.tallies(parts.charges, are_priced=is_fresh and self.prices.are_listed)
+        parts.summary.tallies, parts.summary.priced_by = tallies, self.version
         return parts
 
-    def tallies(self, charges: list[Charge], since: int = 0, until: int = FOREVER) -> list[Tally]:
+    def tallies(
+        self, charges: list[Charge], since: int = 0, until: int = FOREVER, *, are_priced: bool = False
+    ) -> list[Tally]:
         """Of one session's charges, those that ended within the window."""
         mended_until = _mended_until(charges)
         tallies: dict[tuple[int, str, str, str, str], Tally] = {}
@@ -42,7 +46,9 @@ class Pricing(NamedTuple):
             tally.output += it.output
             tally.cache_read += it.cache_read
             tally.cache_write += it.cache_write
-            cost, estimated = self._cost(it)
+            cost, estimated = (
+                (it.picodollars, 0) if are_priced and not it.estimated_output else self._cost(it)
+            )
             if cost is not None:
                 tally.picodollars = (tally.picodollars or 0) + cost
             elif it.input or it.output:

@@ -19,6 +19,7 @@ from otelbridge.effects.repository import repository_key
 from otelbridge.engine.transcript import Session
 from otelbridge.errors import OtelbridgeError
 from otelbridge.formats import format_named
+from otelbridge.history.job import Need
 from otelbridge.history.merging import count
 from otelbridge.history.pricing import Pricing
 from otelbridge.history.rows import Call, Charge, Effect, Parts, Summary
@@ -27,6 +28,7 @@ from otelbridge.history.store import Packed, pack
 from otelbridge.inputs.allowed import folder_of
 from otelbridge.inputs.checkouts import find_git_root, find_repository
 from otelbridge.inputs.reading import SessionReader, Skips
+from otelbridge.inputs.recency import is_active_since
 from otelbridge.spans.facts import SessionFacts
 from otelbridge.spans.options import Options
 from otelbridge.spans.span import Span
@@ -40,7 +42,7 @@ _TITLING_PROMPTS = 10
 
 
 class Summarized(NamedTuple):
-    packed: Packed
+    packed: Packed | None  # None for a session that ended before the window
     skips: Skips
 
 
@@ -48,14 +50,19 @@ class Summarized(NamedTuple):
 class Summarizer:
     options: Options  # with list prices, so that no stored fact depends on the user's own
     pricing: Pricing
-    counts_only: bool = False
+    need: Need
 
     def __call__(self, session: Session) -> Iterator[Summarized]:
-        gathering = _Gathering(session, ContentFilter("commands", self.options.redactor), self.counts_only)
+        if self.need.since and not any(is_active_since(it, self.need.since) for it in session.transcripts):
+            yield Summarized(None, Skips())
+            return
+        gathering = _Gathering(
+            session, ContentFilter("commands", self.options.redactor), self.need.counts_only
+        )
         reader = SessionReader(session, on_events=gathering.see_events)
         try:
             for _, spans in reader.spans(
-                replace(self.options, content="none" if self.counts_only else "conversation")
+                replace(self.options, content="none" if self.need.counts_only else "conversation")
             ):
                 gathering.see_spans(spans)
             parts = gathering.parts(reader.title)
@@ -65,7 +72,7 @@ class Summarizer:
         if not (parts.summary.problem or any(it.database_key for it in session.transcripts)):
             parts.summary.extents = list(map(extent_of, parts.summary.paths))
         parts.summary.skipped = reader.skips.count
-        yield Summarized(pack(self.pricing.apply(parts), reader.record_keys), reader.skips)
+        yield Summarized(pack(self.pricing.apply(parts, is_fresh=True), reader.record_keys), reader.skips)
 
 
 class _Timeline:

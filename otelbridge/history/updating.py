@@ -21,7 +21,7 @@ from otelbridge.engine.copies import merged as merged_keys
 from otelbridge.engine.transcript import Session
 from otelbridge.history import retention
 from otelbridge.history.forks import KeptOriginals, count_copies_once
-from otelbridge.history.job import Job
+from otelbridge.history.job import Job, Need
 from otelbridge.history.links import folder_link, links_of_file, links_of_session
 from otelbridge.history.listing import (
     ALWAYS,
@@ -46,7 +46,6 @@ from otelbridge.inputs.allowed import folder_of, is_allowed
 from otelbridge.inputs.opening import Stamp
 from otelbridge.inputs.parallel import spread
 from otelbridge.inputs.reading import Skips
-from otelbridge.inputs.recency import is_active_since
 from otelbridge.inputs.sessions import Finder
 from otelbridge.redaction import Redactor
 from otelbridge.spans.options import Options
@@ -262,20 +261,12 @@ class Update:
     def _read(self, unread: list[_Unread]) -> set[int]:
         job, need = self._job, self._job.need
         is_much = sum(it.session.size for it in unread) > _READ_AT_ONCE_BYTES
-        if is_much and need.since:
-            is_needed = [
-                any(is_active_since(it, need.since) for it in one.session.transcripts) for one in unread
-            ]
-            older = [it.session for it, needed in zip(unread, is_needed, strict=True) if not needed]
-            self._pending |= {link(session.id) for session in older}
-            job.older += sum(not self._by_key[_key_of(session)] for session in older)
-            unread = [it for it, needed in zip(unread, is_needed, strict=True) if needed]
         sessions, skips, added = [it.session for it in unread], Skips(), set[int]()
         if not sessions:
             return added
         # Not the ways in which paths are hidden from a backend, nor the user's own prices.
         options = Options(redactor=Redactor(self._settings.file.redact), span_names="plain")
-        summarizer = Summarizer(options, job.pricing, is_much and need.counts_only)
+        summarizer = Summarizer(options, job.pricing, need if is_much else Need())
         waiting: list[tuple[_Unread, Packed]] = []
         due = 0.0
 
@@ -290,7 +281,11 @@ class Update:
         ):
             try:
                 for one, (packed, more) in zip(unread, results, strict=True):
-                    waiting.append((one, packed))
+                    if packed:
+                        waiting.append((one, packed))
+                    else:
+                        self._pending.add(link(one.session.id))
+                        job.older += not self._by_key[_key_of(one.session)]
                     skips.merge(more)
                     advance(one.session.size)
                     if time.monotonic() > due:
