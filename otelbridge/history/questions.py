@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shlex
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -121,10 +122,15 @@ class Selection:
             folder=session.folder or session.checkout,
             models=[model for model, _ in models.most_common()],
             outcome=session.outcome,
-            resume=None if session.kept else session.resume or None,
+            resume=_resume(session),
             lines_added=session.lines_added,
             lines_removed=session.lines_removed,
         )
+
+
+def _resume(session: Summary) -> str | None:
+    is_possible = session.resume and not session.kept and not session.id.startswith("-")
+    return session.resume.replace("{}", shlex.quote(session.id)) if is_possible else None
 
 
 def _sum(tallies: Iterable[Tally], key: str = "", sessions: int = 1) -> UsageRow:

@@ -69,7 +69,7 @@ class Summary(Struct, array_like=True, gc=False):
     is_in_git: bool = False  # `checkout` was on this machine
     folder: str = ""
     outcome: str = ""
-    resume: str = ""
+    resume: str = ""  # as in `Format`
     lines_added: int = 0
     lines_removed: int = 0
     # Worked out from the charges, and again whenever the prices are others.

@@ -77,9 +77,9 @@ def unsealed(blob: Any, seed: int = 0) -> bytes:
 
 def write(db: sqlite3.Connection, id: int, values: Mapping[str, bytes]) -> None:
     """A session's packed values, by table."""
-    # Every question reads all summaries, so only a spare's is compressed.
     summary = msgspec.structs.replace(unpacked(values["sessions"], Summary), tallies=[], priced_by=b"")
-    spare = msgspec.msgpack.encode([packed(summary), *(values[table] for table in LASTING[1:])])
+    # Compressed as one, since the parts repeat each other.
+    spare = packed([summary, *(msgspec.Raw(zlib.decompress(values[table])) for table in LASTING[1:])])
     for table, data in {**values, "spares": spare}.items():
         db.execute(f"INSERT OR REPLACE INTO {table} VALUES (?, ?)", (id, sealed(data, seed(table, id))))
 
@@ -146,7 +146,7 @@ def _carry_over(sources: tuple[sqlite3.Connection, ...], fresh: sqlite3.Connecti
 
     values = {table: whole(table) for table in LASTING}
     if not all(values.values()) and (spare := whole("spares")):
-        values = dict(zip(LASTING, msgspec.msgpack.decode(spare), strict=True))
+        values = dict(zip(LASTING, map(packed, unpacked(spare, list[msgspec.Raw])), strict=True))
     if not values["sessions"]:
         return False
     summary, text, is_whole = unpacked(values["sessions"], Summary), whole("texts"), all(values.values())

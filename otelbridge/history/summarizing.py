@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import shlex
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator
@@ -227,8 +226,7 @@ class _Gathering:
         summary.title = title_of(title, prompt, prompts, facts.branch)
         summary.agent, summary.branch, summary.outcome = root.agent_name, facts.branch, facts.outcome
         summary.start, summary.end, summary.trace_id = root.start, root.end, root.trace_id
-        if (resume := format_named(summary.format).resume) and not summary.id.startswith("-"):
-            summary.resume = resume.format(shlex.quote(summary.id))
+        summary.resume = format_named(summary.format).resume
         cwd = self._cwd or facts.folder or main.header.cwd
         git_root = find_git_root(cwd) if cwd else None
         repository, url = find_repository(git_root) if git_root else ("", "")
