@@ -15,6 +15,7 @@ from msgspec import Struct
 
 VERSION = 1
 VARIABLE = "OTELBRIDGE_OBSERVATIONS"  # names the growing file to the command, for the SDK
+SENT_BY_SDK = ".sdk"  # after that name: the ids of the sessions that the SDK sends, one a line
 
 Observer = Literal["strace", "poll"]
 Action = Literal["read", "written", "deleted", "port", "connection", "folder removed"]
@@ -39,6 +40,7 @@ class _Record(Struct, array_like=True, gc=False):
 class Started(_Record, tag="started"):
     parent: int
     pid: int
+    thread: int = 0  # of its parent, that started it
 
 
 class Executed(_Record, tag="executed"):

@@ -93,7 +93,8 @@ def run(
         sys.exit(126)
     try:
         _name_left_running(outcome.left_running)
-        _deliver(outcome.sessions, replayer, settings, state_dir)
+        if outcome.sessions or not outcome.sent_by_sdk:
+            _deliver(outcome.sessions, replayer, settings, state_dir)
     except OtelbridgeError as error:
         complain(f"{error}. To try again: otelbridge replay --last")
     except (click.exceptions.Exit, OSError):
@@ -126,19 +127,7 @@ def _chosen_strace(observer: str | None) -> str:
 
 
 def _name_left_running(processes: list[Process]) -> None:
-    import psutil
-
-    def is_there(process: Process) -> bool:
-        """A hook's follower is ours, and ends by itself."""
-        try:
-            handle = psutil.Process(process.pid)
-            return (
-                handle.status() != psutil.STATUS_ZOMBIE and "otelbridge.cli.follower" not in handle.cmdline()
-            )
-        except psutil.Error:
-            return False
-
-    left = sorted(filter(is_there, processes), key=lambda it: not it.ports)
+    left = sorted(processes, key=lambda it: not it.ports)
     if left:
         say(f"Left running ({len(left):,}):")
     for it in left[:_MOST_NAMED]:

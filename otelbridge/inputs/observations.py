@@ -17,7 +17,7 @@ from functools import cache
 import msgspec
 
 from otelbridge.engine.transcript import Session
-from otelbridge.observations import VERSION, Acted, Executed, Header, Record
+from otelbridge.observations import VARIABLE, VERSION, Acted, Executed, Header, Record
 from otelbridge.storage.paths import default_state_dir
 
 RUNNING = "running"
@@ -140,6 +140,12 @@ def as_they_come(session_id: str, on_skip: OnSkip) -> ObservationReader:
         on_skip,
         lambda: [os.path.join(running, name) for name in _listed(running)],
     )
+
+
+def from_this_run() -> ObservationReader:
+    """For a process that `run` has started."""
+    files = [path] if (path := os.environ.get(VARIABLE)) else []
+    return ObservationReader(files.copy, growing=files.copy)
 
 
 def _wait_for(path: str, until: int) -> None:

@@ -9,6 +9,7 @@ import os
 import re
 import shlex
 from collections.abc import Iterator, Mapping
+from itertools import pairwise
 
 from otelbridge.effects.attempts import UNSEEN
 from otelbridge.observations import bare, call_key, command_key, words_key
@@ -44,6 +45,11 @@ def is_launcher(program: str) -> bool:
     return program in _LAUNCHERS
 
 
+def is_our_hook(words: list[str]) -> bool:
+    pairs = pairwise(map(program_of, words[:6]))
+    return any(pair in (("otelbridge", "hook"), ("-m", "otelbridge.cli.follower")) for pair in pairs)
+
+
 def script_in(program: str, words: list[str]) -> str | None:
     """What a shell was given to run, if that is how it was started."""
     if program in _SHELLS:
@@ -58,6 +64,8 @@ def script_in(program: str, words: list[str]) -> str | None:
 
 def keys_of(words: list[str], script: str | None) -> Iterator[str]:
     yield words_key(words)
+    if script is None:
+        yield command_key("".join(words))
     if script is not None:
         yield command_key(script := bare(script))
         yield from (command_key(found[1]) for it in _WRAPPED if (found := it.search(script)))

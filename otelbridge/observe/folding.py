@@ -21,7 +21,7 @@ _OUTPUT = re.compile(
     r"/(?:dist|\.?build|_build|out|target|obj|coverage|htmlcov|\.?te?mp|[^/]+\.egg-info)(?=/)"
 )
 _SYSTEM = re.compile(r"/(?:usr/local/[^/]+|(?:usr|opt|var|nix|snap)/[^/]+|etc|lib\w*|s?bin|run)(?=/)")
-_NO_FILES = ("/dev/", "/proc/", "/sys/")
+_NO_FILES = ("/dev/", "/proc/", "/sys/", "/newroot/", "/oldroot/")  # bubblewrap builds a sandbox in the last
 _COMPILED = (".o", ".obj", ".class", ".pyc", ".gcda")
 _GIT_SETTINGS = re.compile(r"/\.git/(?:config|hooks/[^/.]+)$")
 # What agents' wrappers read and write around each command, and a shell's here-documents.

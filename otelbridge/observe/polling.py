@@ -7,7 +7,6 @@ import contextlib
 import os
 import queue
 import re
-import socket
 import subprocess
 import sys
 import threading
@@ -16,11 +15,13 @@ from collections.abc import Mapping, Sequence
 
 import psutil
 
+from otelbridge.effects.paths import is_within
+from otelbridge.observations import VARIABLE
 from otelbridge.observe.arguments import TELLING_VARIABLE
 from otelbridge.observe.hosts import Hosts
 from otelbridge.observe.recorder import Process, Recorder
 
-_EVERY = 0.01
+_EVERY, _LONGEST_REST = 0.01, 0.15
 _RESTS = 10  # a look rests this many times as long as it took
 _YOUNG = 10**9  # a process is asked what it runs for this long, since it may yet become another
 _NOTIFIED_WITHIN = 50  # milliseconds
@@ -46,6 +47,7 @@ class Polling:
         self._sockets_at = 0.0
 
     def start(self, command: Sequence[str], environ: Mapping[str, str]) -> subprocess.Popen[bytes]:
+        self._mark = environ[VARIABLE]
         self._watcher.start()
         self._watching.wait(5)
         began = time.time_ns()
@@ -62,14 +64,14 @@ class Polling:
         """Looks once, and gives the time up to which all has been told."""
         now, began = time.time_ns(), time.thread_time()
         self._look_at_processes(now)
-        rest = _RESTS * (time.thread_time() - began)
+        rest = _rest(began, _EVERY)
         if time.monotonic() >= self._sockets_at:
             began = time.thread_time()
             self._look_at_sockets(now)
-            self._sockets_at = time.monotonic() + max(_RESTS * (time.thread_time() - began), 3 * _EVERY)
+            self._sockets_at = time.monotonic() + _rest(began, 3 * _EVERY)
         self._take_changes()
         self._looked_at = now
-        time.sleep(min(max(rest, _EVERY), 0.2))
+        time.sleep(rest)
         return now - 2 * _NOTIFIED_WITHIN * 10**6
 
     def close(self) -> None:
@@ -83,12 +85,12 @@ class Polling:
         for pid in sorted(pids - self._pids):
             with contextlib.suppress(psutil.Error, OSError):
                 handle = psutil.Process(pid)
-                if parent := self._parent_of(handle):
+                if (parent := self._parent_of(handle)) or self._is_our_orphan(handle, pids):
                     created = round(handle.create_time() * 1e9) + self._offset
                     self._track(handle, parent, min(max(created, self._looked_at), now))
-        self._pids = pids
+        self._pids, looks_closely = pids, time.monotonic() >= self._sockets_at
         for pid, it in list(self._tracked.items()):
-            if pid not in pids:
+            if pid not in pids or (looks_closely and _is_dead(it.handle)):
                 self._recorder.exited(self._looked_at, self._tracked.pop(pid).process, None)
             elif now - it.start < _YOUNG:
                 self._ask_for_program(it)
@@ -97,6 +99,15 @@ class Polling:
         if parent := self._tracked.get(handle.ppid()):
             return parent.process
         return None if sys.platform == "win32" else self._leaders.get(os.getpgid(handle.pid))
+
+    def _is_our_orphan(self, handle: psutil.Process, pids: set[int]) -> bool:
+        """As after `server &`, whose shell was gone before it could be seen."""
+        starter = handle.ppid() if sys.platform == "win32" else os.getpgid(handle.pid)
+        return (
+            (starter not in pids or handle.ppid() == 1)
+            and is_within(handle.cwd(), self._project)
+            and handle.environ().get(VARIABLE) == self._mark
+        )
 
     def _track(self, handle: psutil.Process, parent: Process | None, start: int) -> None:
         process = self._recorder.started(start, handle.pid, parent)
@@ -126,12 +137,11 @@ class Polling:
         found: list[tuple[Process, psutil._ntuples.pconn]] = []
         for it in self._tracked.values():
             with contextlib.suppress(psutil.Error, OSError):
-                found += ((it.process, each) for each in it.handle.net_connections())
+                found += ((it.process, each) for each in it.handle.net_connections("tcp"))
         for process, each in sorted(found, key=lambda it: bool(it[1].raddr)):
-            is_tcp = each.type == socket.SOCK_STREAM
             if each.status == psutil.CONN_LISTEN:
                 self._recorder.network(now, process, "port", f"{each.laddr.port}/tcp")
-            elif is_tcp and each.raddr:
+            elif each.raddr:
                 is_accepted = any(
                     it.status == psutil.CONN_LISTEN and it.laddr.port == each.laddr.port for _, it in found
                 )
@@ -181,6 +191,18 @@ class Polling:
                 below = (os.path.join(it, name) for it, _, names in os.walk(path) for name in names)
                 for file in below if is_new_folder else () if os.path.isdir(path) else [path]:
                     recorder.file(_changed(file, told_at), recorder.unknown, "written", file)
+
+
+def _rest(began: float, least: float) -> float:
+    return min(max(_RESTS * (time.thread_time() - began), least), _LONGEST_REST)
+
+
+def _is_dead(handle: psutil.Process) -> bool:
+    """An orphan stays listed for as long as nothing collects it."""
+    try:
+        return handle.status() == psutil.STATUS_ZOMBIE
+    except psutil.Error:
+        return False
 
 
 def _changed(path: str, told_at: int) -> int:

@@ -37,6 +37,7 @@ class Process:
     is_named: bool = False  # for good: whatever it becomes later is only its interpreter
     is_server: bool = False  # it works for one call after another, so what it does again is news
     is_recorded: bool = True
+    is_ours: bool = False  # a hook of otelbridge's, or its follower
     ports: list[str] = field(default_factory=list)
     listed: set[tuple[str, str]] = field(default_factory=set)
     sizes: Counter[str] = field(default_factory=Counter)
@@ -66,26 +67,29 @@ class Recorder:
 
     # Processes
 
-    def started(self, time: int, pid: int, parent: Process | None, cwd: str = "") -> Process:
+    def started(self, time: int, pid: int, parent: Process | None, cwd: str = "", thread: int = 0) -> Process:
         self._count += 1
         process = self.running[self._count] = Process(self._count, pid, cwd)
         if parent:
             process.cwd, process.program, process.command = cwd or parent.cwd, parent.program, parent.command
-            process.call, process.is_server = parent.call, parent.is_server
-        process.is_recorded = self._add(ob.Started(time, process.number, parent.number if parent else 0, pid))
+            process.call, process.is_server, process.is_ours = parent.call, parent.is_server, parent.is_ours
+        process.is_recorded = self._add(
+            ob.Started(time, process.number, parent.number if parent else 0, pid, thread)
+        )
         self._search_until = time + _SEARCH_FOR
         return process
 
     def executed(
         self, time: int, process: Process, path: str, words: list[str], variables: Mapping[str, str]
     ) -> None:
-        program, command = arguments.program_of(path), ""
+        program, command = arguments.program_of(words[0] if words and path.startswith("/proc/") else path), ""
         script = arguments.script_in(program, words)
-        keys = list(arguments.keys_of(words, script))
+        keys = list(dict.fromkeys(arguments.keys_of(words, script)))
         if servers := [self._servers[key] for key in keys if key in self._servers]:
             keys, process.is_server = keys + servers, True
         if (call := arguments.call_in(variables)) and call != process.call:
             keys, process.call = [*keys, call], call
+        process.is_ours |= arguments.is_our_hook(words)
         cwd = self._shown(process.cwd)
         if process.is_named and script is None:
             program = ""
@@ -110,7 +114,7 @@ class Recorder:
         if action == "written":
             self._search.written(path, process.number)
         kind, folder, _ = self._folding.place(path, is_read)
-        if kind == "ignored" or (action, path) in process.listed:
+        if kind == "ignored" or process.is_ours or (action, path) in process.listed:
             return
         if kind != "folded":
             if is_read and os.path.isdir(path):
@@ -139,7 +143,7 @@ class Recorder:
             self.file(time, process, "written", path)
 
     def network(self, time: int, process: Process, action: ob.Action, target: str) -> None:
-        if (action, target) in process.listed:
+        if process.is_ours or (action, target) in process.listed:
             return
         if not self._may_list(process, "network"):
             self._tally(time, process, None, "")

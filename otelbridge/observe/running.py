@@ -43,6 +43,7 @@ class Outcome:
     code: int = 0
     failure: str = ""  # why observing ended early
     sessions: list[Session] = field(default_factory=list)
+    sent_by_sdk: set[str] = field(default_factory=set)  # sessions' ids
     left_running: list[Process] = field(default_factory=list)
 
 
@@ -88,13 +89,14 @@ class Run:
             outcome.code = run_to_its_end(start)
             self._ended_at = time.time_ns()
             thread.join()
+            outcome.sent_by_sdk = store.sent_by_sdk
             if outcome.failure:
                 on_failure(outcome.failure)
                 self._search.stop_relying_on_observer()
                 with contextlib.suppress(OSError):
                     recorder.flush(self._ended_at, is_last=True)
             else:
-                outcome.left_running = list(recorder.running.values())
+                outcome.left_running = [it for it in recorder.running.values() if not it.is_ours]
         return self._with_sessions(outcome)
 
     @property
@@ -135,7 +137,7 @@ class Run:
 
     def _with_sessions(self, outcome: Outcome) -> Outcome:
         list(self._search.look(is_last=True))
-        outcome.sessions = self._search.sessions()
+        outcome.sessions = [it for it in self._search.sessions() if it.id not in outcome.sent_by_sdk]
         return outcome
 
 

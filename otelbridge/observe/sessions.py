@@ -10,7 +10,7 @@ from pathlib import Path
 from otelbridge.effects.paths import is_within
 from otelbridge.engine.transcript import Session, Transcript
 from otelbridge.inputs.allowed import folder_of
-from otelbridge.inputs.homes import agent_folders
+from otelbridge.inputs.homes import agent_folders, whereabouts
 from otelbridge.inputs.opening import Stamp, stamp_of
 from otelbridge.inputs.recency import active_since
 from otelbridge.inputs.sessions import Finder, files_under
@@ -18,6 +18,7 @@ from otelbridge.inputs.sessions import Finder, files_under
 _ENDINGS = (".jsonl", ".json", ".db", ".zstd", ".zst", ".sqlite")
 _MOST_CANDIDATES = 5000
 _RESTS = 10  # a search rests this many times as long as it took
+_LONGEST_FIRST_REST = 0.1
 
 
 class SessionSearch:
@@ -29,9 +30,12 @@ class SessionSearch:
         self._writers: dict[str, int] = {}
         self._stamps: dict[str, tuple[Stamp, Stamp]] = {}
         self._resting_until = 0.0
+        agents = whereabouts(os.environ, Path.home()).values()
+        bases = tuple(os.path.realpath(os.fsdecode(base)) for it in agents for base, _ in it.folders)
+        self._homes = (*bases, *(os.path.join(project, it.in_project) for it in agents if it.in_project))  # noqa: PTH118
 
     def written(self, path: str, process: int) -> None:
-        if path.endswith(_ENDINGS) and len(self._writers) < _MOST_CANDIDATES:
+        if path.endswith(_ENDINGS) and path.startswith(self._homes) and len(self._writers) < _MOST_CANDIDATES:
             self._writers.setdefault(path, process)
 
     def stop_relying_on_observer(self) -> None:
@@ -39,8 +43,9 @@ class SessionSearch:
 
     def look(self, *, is_last: bool = False) -> Iterator[tuple[str, int]]:
         """The ids of new sessions, each with the process that writes it, or 0."""
-        if (began := time.monotonic()) < self._resting_until and not is_last:
+        if time.monotonic() < self._resting_until and not is_last:
             return
+        began = time.thread_time()
         finder, known = Finder(), {str(it.path) for it in self.found.values() if not it.database_key}
         changed = [Path(path) for path in self._candidates() if path not in known and self._has_changed(path)]
         active = [(finder.top_of(it), it) for it in active_since(finder.look_at, changed, self._start)]
@@ -49,7 +54,9 @@ class SessionSearch:
             if key not in self.found and self._is_ours(main):
                 self.found[key] = main
                 yield key[1], self._writers.get(str(written.path), 0)
-        self._resting_until = time.monotonic() + _RESTS * (time.monotonic() - began)
+        rest = _RESTS * (time.thread_time() - began)
+        # A live reader that does not find the observations in time sends a call without them.
+        self._resting_until = time.monotonic() + (rest if self.found else min(rest, _LONGEST_FIRST_REST))
 
     def sessions(self) -> list[Session]:
         """As their files are now."""
@@ -61,11 +68,10 @@ class SessionSearch:
         return finder.sessions()
 
     def _candidates(self) -> Iterator[str]:
-        places = [it for found in agent_folders(os.environ, Path.home(), Path.cwd()).values() for it in found]
         if self._is_told:
-            homes = tuple(os.path.realpath(place) + os.sep for place in places)
-            yield from (path for path in self._writers if (path + os.sep).startswith(homes))
-        else:
+            yield from self._writers
+            return
+        for places in agent_folders(os.environ, Path.home(), Path.cwd()).values():
             for place in places:
                 yield from map(str, [place] if place.is_file() else files_under(place, lambda problem: None))
 

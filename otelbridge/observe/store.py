@@ -14,7 +14,7 @@ from typing import BinaryIO
 import msgspec
 
 from otelbridge.inputs.observations import RUNNING, folder_name, observations_folder
-from otelbridge.observations import Header, Record
+from otelbridge.observations import SENT_BY_SDK, Header, Record
 from otelbridge.words import encodable
 
 MOST_BYTES = 32 * 2**20  # of one run
@@ -51,17 +51,24 @@ class Store:
 
     def flush(self, until: int) -> None:
         """All that happened before `until` has been added. Live readers wait for that."""
-        for file in self._files if self._waiting else ():
-            file.write(self._waiting)
+        lines, self._waiting = self._waiting, bytearray()
+        for file in self._files if lines else ():
+            file.write(lines)
             file.flush()
-        self._waiting.clear()
         os.utime(self.path, ns=(until, until))
+
+    @property
+    def sent_by_sdk(self) -> set[str]:
+        with contextlib.suppress(OSError):
+            return set(Path(f"{self.path}{SENT_BY_SDK}").read_text("utf-8", "replace").splitlines())
+        return set()
 
     def close(self) -> None:
         for file in self._files:
             with contextlib.suppress(OSError):
                 file.close()
         with contextlib.suppress(OSError):
+            Path(f"{self.path}{SENT_BY_SDK}").unlink(missing_ok=True)
             self.path.unlink()
             _remove_old(self._folders[0])
 
@@ -75,7 +82,7 @@ def _create(path: Path) -> BinaryIO:
 
 def _remove_old(folder: Path) -> None:
     now, kept = time.time(), 0
-    found = [(path.stat(), path) for path in folder.glob("*/*.jsonl")]
+    found = [(path.stat(), path) for path in folder.glob("*/*.jsonl*")]
     for stat, path in sorted(found, key=lambda it: -it[0].st_mtime):
         kept += stat.st_size
         is_running = path.parent.name == RUNNING

@@ -101,7 +101,10 @@ class Lines:
             child = found[2] or found[1]
             is_thread = b"CLONE_THREAD" in call
             self._know(
-                child, process if is_thread else self._recorder.started(self.time, int(child), process)
+                child,
+                process
+                if is_thread
+                else self._recorder.started(self.time, int(child), process, "", int(self._thread)),
             )
 
     def _executed(self, process: Process, call: bytes) -> None:

@@ -12,6 +12,8 @@ import shutil
 import socket
 import stat
 import sys
+import threading
+import time
 import weakref
 from collections.abc import Callable, Iterator, Mapping
 from types import FrameType
@@ -21,8 +23,10 @@ from opentelemetry.context import get_current
 
 from otelbridge.effects.network import connection_to
 from otelbridge.events import Action, Effect
+from otelbridge.observations import VARIABLE, command_key, words_key
 from otelbridge.sdk.diagnostics import report
-from otelbridge.sdk.effects import EffectCollector, collector_in
+from otelbridge.sdk.effects import EffectCollector, Spawn, collector_in
+from otelbridge.sdk.limits import MOST_EFFECTS
 from otelbridge.spans.side_effects import Touched
 
 _INTERNET = (socket.AF_INET, socket.AF_INET6)
@@ -182,9 +186,19 @@ class AuditCollector(EffectCollector):
         path = os.path.join(os.fsdecode(cwd), name) if cwd and os.path.dirname(name) else name
         if shutil.which(path, path=os.pathsep.join(os.get_exec_path(env))):
             self._saw("process", os.path.basename(name))
+            self._spawned(
+                words_key(list(map(os.fsdecode, words)))
+                if isinstance(words, list | tuple)
+                else command_key(str(words))
+            )
 
-    def ran_shell(self, command: object) -> None:
+    def ran_shell(self, command: str | bytes) -> None:
         self._saw("process", "cmd.exe" if sys.platform == "win32" else "sh")
+        self._spawned(command_key(os.fsdecode(command)))
+
+    def _spawned(self, key: str) -> None:
+        if VARIABLE in os.environ and len(self.spawns) < MOST_EFFECTS:
+            self.spawns.append(Spawn(time.time_ns(), threading.get_native_id(), key))
 
 
 def _stack() -> Iterator[FrameType]:

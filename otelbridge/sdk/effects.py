@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from typing import cast
+from typing import NamedTuple, cast
 
 from opentelemetry.context import Context
 
@@ -13,12 +13,21 @@ from otelbridge.sdk.limits import MOST_EFFECTS
 from otelbridge.spans.side_effects import Touched
 
 
+class Spawn(NamedTuple):
+    """A child process that is about to be started."""
+
+    time: int
+    thread: int
+    key: str
+
+
 class EffectCollector:
-    __slots__ = ("_touches", "dropped", "is_open")
+    __slots__ = ("_touches", "dropped", "is_open", "spawns")
 
     def __init__(self) -> None:
         self.is_open = True
         self.dropped = 0
+        self.spawns: list[Spawn] = []  # only under `otelbridge run`
         self._touches: dict[tuple[str, str], Touched] = {}
 
     def add(self, effect: Effect, evidence: Evidence) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import sys
 import uuid
@@ -17,6 +18,7 @@ from otelbridge import events as ev
 from otelbridge.effects.paths import resolve
 from otelbridge.engine.projects import Visits
 from otelbridge.inputs.checkouts import find_git_root
+from otelbridge.observations import SENT_BY_SDK, VARIABLE
 from otelbridge.sdk.handover import TotalsFile
 from otelbridge.sdk.limits import MOST_OPEN
 from otelbridge.sdk.runtime import process
@@ -47,6 +49,8 @@ class Run:
         self.tracer = trace.NoOpTracer() if self.is_excluded else runtime.tracer(self.name)
         self.log = None if self.is_excluded else runtime.log(self.id, log_file)
         self.observes, self.new_collector = runtime.observes, runtime.new_collector
+        if runtime.is_under_run and runtime.is_on:
+            _tell_run(self.id)
         self.is_wanted = self.log is not None
         self.turns = 0
         self.traced_responses: deque[str] = deque(maxlen=64)  # the ids that instrumentation has seen
@@ -79,6 +83,15 @@ class Run:
             for scope, totals in self.totals_file.take() if self.totals_file else ():
                 if count := self.shared.get(scope):
                     count(totals)
+
+
+def _tell_run(session_id: str) -> None:
+    """So that `run` does not send the same work again from its transcript."""
+    path = os.environ.get(VARIABLE, "")
+    with contextlib.suppress(OSError):
+        if os.path.exists(path):  # noqa: PTH110 (never raises)
+            with open(path + SENT_BY_SDK, "a", encoding="utf-8") as file:  # noqa: PTH123
+                print(session_id, file=file)
 
 
 def working_folder() -> str:

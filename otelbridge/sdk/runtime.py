@@ -21,6 +21,7 @@ from otelbridge import __version__
 from otelbridge.config import Settings
 from otelbridge.errors import OtelbridgeError, SettingError
 from otelbridge.export.settings import FILE
+from otelbridge.observations import VARIABLE
 from otelbridge.redaction import Redactor
 from otelbridge.sdk import pricing
 from otelbridge.sdk.diagnostics import guarded, warn
@@ -67,7 +68,8 @@ class Runtime:
             outbox = outbox or (Path(parent.outbox) if parent.outbox else None)
         self.settings = settings
         self.provider = provider
-        self.observes = observe
+        self.is_under_run = VARIABLE in os.environ
+        self.observes = observe = observe or self.is_under_run
         self.new_collector = EffectCollector
         self.is_on = True
         self._outbox = outbox

@@ -14,6 +14,7 @@ from opentelemetry.context import Context, attach, get_current
 
 from otelbridge import events as ev
 from otelbridge.inputs.checkouts import find_git_root
+from otelbridge.inputs.observations import from_this_run
 from otelbridge.sdk import pricing
 from otelbridge.sdk.context import COLLECTOR, STEP, outer_context
 from otelbridge.sdk.diagnostics import guarded, warn
@@ -65,7 +66,10 @@ class LiveSession:
         around = step_in(outer)
         run = self._run = Run(name, session_id, cwd, excluded=bool(around and around.run.is_excluded))
         options = replace(run.options, trace_per="session")
-        self._assembler = Assembler(run.id, run.name, options, find_git_root=find_git_root)
+        observations = from_this_run() if run.runtime.is_under_run else None
+        self._assembler = Assembler(
+            run.id, run.name, options, find_git_root=find_git_root, observations=observations
+        )
         self._bridge = SpanBridge(run, Context({**outer, STEP: None}))
         self._id = Ids(run.id).span
         self._start = start
@@ -173,7 +177,13 @@ class LiveSession:
 
     def _collected(self, agent: str, call_id: str) -> list[ev.Event]:
         collector = self._collectors.pop((agent, call_id), None)
-        return [*as_events(collector.close(), agent, call_id)] if collector else []
+        touches = collector.close() if collector else []
+        if collector and collector.spawns:
+            from otelbridge.sdk.children import children_of
+
+            if children := children_of(collector.spawns):
+                touches = children.added_to(touches)
+        return [*as_events(touches, agent, call_id)]
 
     def _start_span(self, event: ev.Event) -> None:
         bridge, agent, root = self._bridge, event.agent, self._id("session")

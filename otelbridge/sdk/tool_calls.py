@@ -187,7 +187,17 @@ class ToolCall(Call):
             result = run.screened(result)
         if touches and (projects := run.runtime.settings.projects).has_exclusions:
             touches = [touch for touch in touches if not projects.excludes(touch.effect.target)]
-        run.describe.tool(span, call, result, touches)
+        children = None
+        if collector and collector.spawns:
+            from otelbridge.sdk.children import children_of
+
+            children = children_of(collector.spawns)
+        run.describe.tool(span, call, result, touches, children.seen if children else None)
+        if children:
+            span.session_id = run.id
+            span.effects_incomplete |= not children.seen.is_whole
+            children.send_spans(span, self.span, run)
+            touches = children.added_to(touches)  # for the event log
         if result and result.output and (call.command or result.exit_code):
             self.error_message = ""  # a command's output says more
         if self.error_message:

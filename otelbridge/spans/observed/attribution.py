@@ -18,7 +18,9 @@ from otelbridge.spans.facts import SessionFacts
 from otelbridge.spans.observed.matching import (
     LAG,
     Window,
+    inside_wrappers,
     notified_changes,
+    parts_of,
     processes_of,
     servers_work,
     window_of,
@@ -61,7 +63,7 @@ class Attribution:
         self._jobs: dict[bytes, _Job] = {}
         self._taken: set[int] = set()  # the identities of activity that was a call's by its time
         self._stated: set[str] = set()  # files that calls are known to have changed
-        self._first_call = NEVER
+        self._first_call, self._last_command = NEVER, 0
 
     def called(self, span: Span, call: ToolCalled) -> None:
         self._open[span.span_id] = window_of(call, span.start)
@@ -93,6 +95,8 @@ class Attribution:
         if result and result.error_type in NEVER_RAN:
             return None
         claim = None
+        if call.command and result and not result.background_id:
+            self._last_command = max(self._last_command, span.end)
         if window.key or call.touch == "shell":
             self._runs.read(span.end + LAG)
             runs = (run for run in reversed(self._runs.values()) if run.covers(span.start, span.end))
@@ -106,7 +110,14 @@ class Attribution:
             window.end = max(window.end, run.latest)
         until = window.end + _ROUNDING
         others = [*self._open.values(), *(it for it in self._closed if it.end >= window.start)]
-        roots = [] if call.mcp_server else processes_of(window, run, self._open.values())
+        tops = [] if call.mcp_server else processes_of(window, run, self._open.values())
+        for top in tops:
+            top.is_claimed = True
+            for above in list(top.lineage())[1:]:
+                above.is_agent |= above.start < self._first_call
+        roots = [inside_wrappers(top, window) for top in tops]
+        if call.command and (not tops or run.observer == "poll"):
+            roots += parts_of(window, run, others, self._first_call)
         timed = servers_work(window, run, others) if call.mcp_server else []
         if run.observer == "poll" and window.key:
             timed += notified_changes(window, roots, run, others, self._first_call)
@@ -115,14 +126,13 @@ class Attribution:
         self._taken.update(map(id, timed))
         for root in roots:
             root.is_claimed = True
-            for above in list(root.lineage())[1:]:
-                above.is_agent |= above.start < self._first_call
         processes = [it for root in roots for it in root.tree() if it.start <= until]
         activity = [it for process in processes for it in process.activity if it.time <= until]
         seen = summarize(run, (*activity, *timed), processes)
         was_cut_off = run.stopped is not None and run.stopped.failure and run.stopped.time < until
         is_overrun = any(isinstance(it, Dropped) and window.holds(it.time) for it in run.unknown.activity)
-        seen.is_whole &= bool(roots) and not was_cut_off and not is_overrun
+        is_over = all(it.end <= until for it in roots) or bool(result and result.background_id)
+        seen.is_whole &= bool(tops) and is_over and not was_cut_off and not is_overrun
         return Claim(run, roots, seen, until)
 
     def _settle_processes(self, span: Span, scope: Scope, claim: Claim) -> None:
@@ -192,7 +202,7 @@ class Attribution:
         if not runs:
             return
         session.observer = "poll" if any(run.observer == "poll" for run in runs) else "strace"
-        failures = (it.stopped.failure for it in runs if it.stopped)
+        failures = (self._failure_of(run) for run in runs)
         session.observer_failure = self._tree.describe.lines[next(filter(None, failures), "")]
         unattributed = Counter[str]()
         for run in runs:
@@ -202,6 +212,12 @@ class Attribution:
             activity = (it for process in run.processes.values() for it in process.activity)
             session.observations_dropped += sum(it.count for it in activity if isinstance(it, Dropped))
         session.unattributed = unattributed.total()
+
+    def _failure_of(self, run: Run) -> str:
+        if run.stopped:
+            return run.stopped.failure
+        is_cut_off = run.observer == "strace" and run.latest + LAG < self._last_command
+        return "run was killed, or could not write" * is_cut_off
 
     def _unclaimed(self, run: Run) -> Iterator[Acted]:
         """Changes, ports and connections. Of the agent's own, only changes to the project count."""

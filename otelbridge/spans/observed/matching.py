@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 
 from msgspec import Struct
 
+from otelbridge.effects.attempts import UNSEEN
 from otelbridge.effects.paths import path_key
 from otelbridge.events import ToolCalled
 from otelbridge.observations import Acted, call_key, command_key, server_key
@@ -23,6 +24,7 @@ class Window(Struct, eq=False):
     start: int
     id_key: str
     key: str  # of its command or its MCP server
+    command: str
     cwd: str
     may_write: bool
     end: int = NEVER
@@ -33,7 +35,9 @@ class Window(Struct, eq=False):
 
 def window_of(call: ToolCalled, start: int) -> Window:
     key = server_key(call.mcp_server) if call.mcp_server else call.command and command_key(call.command)
-    return Window(start, call_key(call.id), key, call.cwd, bool(key) or call.touch in ("edit", "shell"))
+    return Window(
+        start, call_key(call.id), key, call.command, call.cwd, bool(key) or call.touch in ("edit", "shell")
+    )
 
 
 def processes_of(call: Window, run: Run, others: Collection[Window]) -> list[Process]:
@@ -60,6 +64,37 @@ def processes_of(call: Window, run: Run, others: Collection[Window]) -> list[Pro
         for test in tests:
             found = list(filter(test, found)) or found
     return found if len(found) == 1 else []
+
+
+def inside_wrappers(root: Process, call: Window) -> Process:
+    """The shell that runs the command itself, below whatever sets up the agent's sandbox."""
+    return next((it for it in reversed(root.tree()) if it.was_shell and call.key in it.keys), root)
+
+
+def parts_of(call: Window, run: Run, others: Sequence[Window], first_call: int) -> list[Process]:
+    """Programs that the command names, where their shell was too brief for polling, or is built in."""
+    slack = _POLL if run.observer == "poll" else _ROUNDING
+
+    def is_named_by(it: Process, window: Window) -> bool:
+        is_meanwhile = window.start - slack <= it.start <= window.end + slack
+        return is_meanwhile and all(
+            word in window.command for word in it.command.split() if UNSEEN not in word
+        )
+
+    def is_topmost(it: Process) -> bool:
+        if it.parent is None:
+            return it.is_orphan
+        return it.parent.is_agent or (run.observer == "poll" and it.parent.start < first_call)
+
+    return [
+        it
+        for it in run.processes.values()
+        if it.command
+        and is_named_by(it, call)
+        and is_topmost(it)
+        and not any(above.is_claimed for above in _below_agent(it))
+        and not any(is_named_by(it, other) for other in others)
+    ]
 
 
 def _below_agent(process: Process) -> Iterable[Process]:
@@ -106,7 +141,10 @@ def notified_changes(
         for process in run.processes.values()
         if process.end >= call.start
         and process.number not in numbers
-        and any(it.is_claimed or (it.was_shell and it.start >= first_call) for it in process.lineage())
+        and any(
+            it.is_claimed or it.is_orphan or (it.was_shell and it.start >= first_call)
+            for it in process.lineage()
+        )
     )
     since = min((it.start - _POLL for it in own), default=0)
     return [

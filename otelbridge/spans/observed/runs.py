@@ -17,11 +17,12 @@ Observations = Callable[[int], Iterable[tuple[str, Iterable[ob.Header | ob.Recor
 class Process:
     __slots__ = (
         *("activity", "children", "code", "command", "cwd", "end", "is_agent", "is_claimed", "keys"),
-        *("number", "parent", "pid", "program", "runs_script", "start", "was_shell"),
+        *("number", "parent", "pid", "program", "runs_script", "start", "thread", "was_shell"),
     )
 
     def __init__(self, number: int, parent: Process | None, pid: int, start: int) -> None:
         self.number, self.parent, self.pid, self.start, self.end = number, parent, pid, start, NEVER
+        self.thread = 0
         self.children: list[Process] = []
         self.activity: list[Activity] = []
         self.keys: list[str] = []
@@ -42,6 +43,11 @@ class Process:
         for process in found:  # grows as it goes
             found += process.children
         return found
+
+    @property
+    def is_orphan(self) -> bool:
+        """Its parent was never seen."""
+        return self.parent is None and self.number > 1
 
     @property
     def has_failed(self) -> bool:
@@ -71,6 +77,7 @@ class Run:
                 process = self.processes[record.process] = Process(
                     record.process, parent, record.pid, record.time
                 )
+                process.thread = record.thread
                 if parent:
                     parent.children.append(process)
             case ob.Executed():
