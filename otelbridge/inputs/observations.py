@@ -1,7 +1,8 @@
 """Finding and reading the files in which `otelbridge run` keeps what it saw.
 
 Each session has a folder `ID.observed` with a file for each run, in the state folder or beside its
-transcript. A run also has a file in `running` while it lasts, whose time says how far it has written.
+transcript. A run also has a file in `running` while it lasts, and beside that an
+empty one whose time says how far it has written.
 """
 
 # ruff: noqa: PTH116, PTH118, PTH119, PTH120, PTH123, PTH208
@@ -20,7 +21,7 @@ from otelbridge.engine.transcript import Session
 from otelbridge.observations import VARIABLE, VERSION, Acted, Executed, Header, Record
 from otelbridge.storage.paths import default_state_dir
 
-RUNNING = "running"
+RUNNING, PROGRESS = "running", ".until"
 
 _SILENT = 3 * 10**9  # a run that has not written for this long is suspended, or was killed
 _LONGEST_WAIT = 3.0
@@ -151,5 +152,8 @@ def from_this_run() -> ObservationReader:
 def _wait_for(path: str, until: int) -> None:
     deadline = time.monotonic() + _LONGEST_WAIT
     with contextlib.suppress(OSError):
-        while time.time_ns() - _SILENT < os.stat(path).st_mtime_ns < until and time.monotonic() < deadline:
+        while (
+            time.time_ns() - _SILENT < os.stat(path + PROGRESS).st_mtime_ns < until
+            and time.monotonic() < deadline
+        ):
             time.sleep(0.005)

@@ -12,6 +12,7 @@ import sys
 import threading
 import time
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import psutil
 
@@ -134,7 +135,7 @@ class Polling:
                 self._recorder.executed(it.start, it.process, words[0], words, variables)
 
     def _look_at_sockets(self, now: int) -> None:
-        found: list[tuple[Process, psutil._ntuples.pconn]] = []
+        found: list[tuple[Process, Any]] = []
         for it in self._tracked.values():
             with contextlib.suppress(psutil.Error, OSError):
                 found += ((it.process, each) for each in it.handle.net_connections("tcp"))
@@ -177,7 +178,8 @@ class Polling:
         recorder = self._recorder
         while not self._changes.empty():
             if isinstance(news := self._changes.get(), Exception):
-                raise OSError(f"cannot watch {self._project}: {news}")
+                recorder.blind_spot = f"cannot watch the project's files: {news}"
+                continue
             told_at, changes = news
             for path in sorted({path for _, path in changes}):
                 if not os.path.lexists(path):

@@ -57,6 +57,7 @@ class Recorder:
         servers: Mapping[str, str],
     ) -> None:
         self.unknown = Process(0, 0, project, is_server=True)
+        self.blind_spot = ""  # what an observer that goes on has found that it cannot see
         self.running: dict[int, Process] = {}  # by number
         self._store, self._search, self._folding, self._project = store, search, folding, project
         self._redactor, self._projects, self._servers = redactor, projects, servers
@@ -82,7 +83,10 @@ class Recorder:
     def executed(
         self, time: int, process: Process, path: str, words: list[str], variables: Mapping[str, str]
     ) -> None:
-        program, command = arguments.program_of(words[0] if words and path.startswith("/proc/") else path), ""
+        program, command = (
+            arguments.program_of(words[0] if words and path.startswith(("/proc/", "/dev/fd/")) else path),
+            "",
+        )
         script = arguments.script_in(program, words)
         keys = list(dict.fromkeys(arguments.keys_of(words, script)))
         if servers := [self._servers[key] for key in keys if key in self._servers]:

@@ -68,17 +68,17 @@ class Run:
 
     def __call__(self, command: Sequence[str], on_failure: Callable[[str], None]) -> Outcome:
         """Raises OSError if the command cannot be started."""
-        outcome, observer_name = self._outcome, self._observer_name
-        try:
-            store = Store(Header(VERSION, observer_name, self._start, self._project), self._keep_in)
-        except OSError as error:
-            on_failure(failure := _cause(error))
-            code = run_to_its_end(lambda: subprocess.Popen(command, close_fds=False))
-            self._search.stop_relying_on_observer()
-            return self._with_sessions(Outcome(code, failure))
-        with contextlib.closing(store):
-            recorder = self._recorder(store, command)
-            observer = self._observer(recorder)
+        outcome, header = self._outcome, Header(VERSION, self._observer_name, self._start, self._project)
+        with contextlib.ExitStack() as stack:
+            try:
+                store = stack.enter_context(contextlib.closing(Store(header, self._keep_in)))
+                recorder = self._recorder(store, command)
+                observer = self._observer(recorder)
+            except Exception as error:
+                on_failure(failure := _cause(error))
+                code = run_to_its_end(lambda: subprocess.Popen(command, close_fds=False))
+                self._search.stop_relying_on_observer()
+                return self._with_sessions(Outcome(code, failure))
             thread = threading.Thread(target=self._observe, args=(observer, recorder), daemon=True)
 
             def start() -> subprocess.Popen[bytes]:
@@ -125,6 +125,7 @@ class Run:
                 while not self._ended_at or until < self._ended_at + _LAST_WORDS * bool(recorder.running):
                     if (until := observer.step()) - flushed >= _FLUSH_EVERY:
                         recorder.flush(flushed := until)
+            self._outcome.failure = recorder.blind_spot
         except EOFError:
             if recorder.running:
                 self._outcome.failure = "strace ended before the command"

@@ -13,7 +13,7 @@ from typing import BinaryIO
 
 import msgspec
 
-from otelbridge.inputs.observations import RUNNING, folder_name, observations_folder
+from otelbridge.inputs.observations import PROGRESS, RUNNING, folder_name, observations_folder
 from otelbridge.observations import SENT_BY_SDK, Header, Record
 from otelbridge.words import encodable
 
@@ -29,6 +29,8 @@ class Store:
         self._folders = Path(observations_folder()), *also_in
         self.path = self._folders[0] / RUNNING / f"{header.time}-{os.getpid()}.jsonl"
         self._files = [_create(self.path)]
+        self._progress = Path(f"{self.path}{PROGRESS}")
+        self._progress.touch(0o600)
         self._encoder, self._waiting = msgspec.json.Encoder(), bytearray()
         self.size = 0
         self.add(header)
@@ -55,7 +57,7 @@ class Store:
         for file in self._files if lines else ():
             file.write(lines)
             file.flush()
-        os.utime(self.path, ns=(until, until))
+        os.utime(self._progress, ns=(until, until))
 
     @property
     def sent_by_sdk(self) -> set[str]:
@@ -69,6 +71,7 @@ class Store:
                 file.close()
         with contextlib.suppress(OSError):
             Path(f"{self.path}{SENT_BY_SDK}").unlink(missing_ok=True)
+            self._progress.unlink()
             self.path.unlink()
             _remove_old(self._folders[0])
 

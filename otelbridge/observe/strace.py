@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import fcntl
 import os
 import select
 import shutil
@@ -23,12 +24,12 @@ _OPTIONS = (
     "--daemonize=session",  # the command stays our child, and the terminal's signals never reach strace
     *("--follow-forks", "--seccomp-bpf", "--quiet=attach,personality", "--signal=!SIGCHLD,SIGURG", "-ttt"),
     "--decode-fds=path,socket",
-    "--status=!unfinished",  # whole lines, each when its call has returned
     "--abbrev=!execve,execveat",  # with the environment, which may have the call's id
     "--string-limit=131072",  # the longest that an argument can be
 )
 _IN_SANDBOXES = "--pidns-translation"
 _PIPE_BYTES = 2**20
+_STRAY_AFTER = 2 * 10**9
 _READ_EVERY = 0.02  # waking for each line would cost more than reading it
 # strace outlives us if the agent leaves a server running, and whoever reads our standard error would wait
 # for it. So strace gets none, and the command gets ours through a socket.
@@ -70,17 +71,21 @@ class Strace:
         self._lines = Lines(recorder, os.getcwd())  # noqa: PTH109
         self._rest = b""
         self._has_ended = False
-
-    def start(self, command: Sequence[str], environ: Mapping[str, str]) -> subprocess.Popen[bytes]:
-        import fcntl
-
         self._folder = tempfile.mkdtemp(prefix="otelbridge-")
         os.mkfifo(pipe := f"{self._folder}/trace", 0o600)
         self._pipe = os.open(pipe, os.O_RDONLY | os.O_NONBLOCK)
         with contextlib.suppress(OSError):
             fcntl.fcntl(self._pipe, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
+
+    def start(self, command: Sequence[str], environ: Mapping[str, str]) -> subprocess.Popen[bytes]:
         traced = ",".join(f"?{name}" for name in self._lines.system_calls)
-        strace = [self._program, *_OPTIONS, _IN_SANDBOXES, f"--trace={traced}", f"--output={pipe}"]
+        strace = [
+            self._program,
+            *_OPTIONS,
+            _IN_SANDBOXES,
+            f"--trace={traced}",
+            f"--output={self._folder}/trace",
+        ]
         ours, theirs = socket.socketpair()
         with ours, theirs:
             socket.send_fds(ours, [b"2"], [2])
@@ -106,6 +111,7 @@ class Strace:
         *lines, self._rest = (self._rest + data).split(b"\n")
         for line in lines:
             self._lines.read(line)
+        self._lines.adopt_strays(self._lines.time - _STRAY_AFTER)
         self._has_ended = not data
         if len(data) < _PIPE_BYTES // 32:
             time.sleep(_READ_EVERY / 4)

@@ -6,6 +6,7 @@ from __future__ import annotations
 import os
 import re
 import signal
+import sys
 from collections.abc import Callable
 from functools import lru_cache
 
@@ -15,7 +16,7 @@ from otelbridge.observe.hosts import Hosts
 from otelbridge.observe.recorder import Process, Recorder
 
 _TEXT = rb'"([^"\\]*+(?:\\.[^"\\]*+)*+)"'
-_LINE = re.compile(rb"(\d+) +(\d+)\.(\d{6}) (\w+|\+\+\+)")
+_LINE = re.compile(rb"(\d+) +(\d+)\.(\d{6}) (\w+|\+\+\+|<\.\.\.)")
 _STRING = re.compile(_TEXT)
 _PATH = re.compile(rb"(?:\w+(?:<([^>]*)>(?:\(deleted\))?)?, )?" + _TEXT)  # after its folder, if it has one
 _WORDS = re.compile(rb', \[((?:"[^"\\]*+(?:\\.[^"\\]*+)*+"|[., ])*+)\]')
@@ -24,7 +25,6 @@ _CHILD = re.compile(rb"= (\d+)(?: /\* (\d+) in strace's PID NS \*/)?$")
 _ADDRESS = re.compile(rb'port=htons\((\d+)\).*?(?:inet_addr\(|AF_INET6, )"([^"]+)"')
 _LISTENER = re.compile(rb"<TCP(?:v6)?:\[.*:(\d+)\]>")
 _EXIT = re.compile(rb" exited with (\d+)| killed by (SIG\w+)")
-_MOST_EARLY = 10_000
 _DNS = 53
 
 
@@ -34,8 +34,8 @@ class Lines:
         self._recorder, self._cwd, self._hosts = recorder, cwd, Hosts()
         self._threads: dict[bytes, Process] = {}
         # A child may be heard of before the call that made it has returned.
-        self._early: dict[bytes, list[bytes]] = {}
-        self._early_count = 0
+        self._early: dict[bytes, tuple[int, list[bytes]]] = {}
+        self._unfinished: dict[bytes, bytes] = {}
         self._thread = b""
         self._handlers: dict[bytes, Callable[[Process, bytes], None]] = {
             name.encode(): handler
@@ -66,32 +66,36 @@ class Lines:
         self._threads[b"%d" % pid] = self._recorder.started(time, pid, None, self._cwd)
 
     def read(self, line: bytes) -> None:
-        if line.endswith(b"(No such file or directory)") or not (found := _LINE.match(line)):
+        if not (found := _LINE.match(line)):
             return
         thread, seconds, microseconds, name = found.groups()
-        process = self._threads.get(thread)
-        if process is None:
-            self._early.setdefault(thread, []).append(line)
-            self._early_count += 1
-            if self._early_count > _MOST_EARLY:
-                self.adopt_strays()
+        if name == b"<...":
+            if opening := self._unfinished.pop(thread, None):
+                self.read(opening + line[line.find(b">") + 1 :])
+        elif line.endswith(b" ...>") and b" <" in line[-32:]:  # another thread's line came in between
+            opening, _, mark = line.rpartition(b" <")
+            if mark.startswith(b"pid changed"):  # an execve in a thread, which becomes the main one
+                opening = (thread := mark.split()[3]) + opening[found.end(1) :]
+            self._unfinished[thread] = opening
+        elif line.endswith(b"(No such file or directory)"):
+            pass
+        elif (process := self._threads.get(thread)) is None:
+            self._early.setdefault(thread, (int(seconds + microseconds) * 1000, []))[1].append(line)
         elif handler := self._handlers.get(name):
             self.time, self._thread = int(seconds + microseconds) * 1000, thread
-            result = line[line.rfind(b" = ") + 3 :]
-            if name == b"+++" or result[:1].isdigit() or result.startswith((b"-1 EINPROGRESS", b"? <unav")):
+            result = line[_result_at(line) + 3 :]
+            if name == b"+++" or result[:1].isdigit() or result.startswith(b"-1 EINPROGRESS"):
                 handler(process, line[found.end() :])
 
-    def adopt_strays(self) -> None:
+    def adopt_strays(self, before: int = sys.maxsize) -> None:
         """Those whose parent was killed in the middle of making them."""
-        while self._early:
-            thread = next(iter(self._early))
-            self._know(thread, self._recorder.started(self.time, int(thread), None, self._cwd))
+        for thread, (since, _) in list(self._early.items()):
+            if since < before and thread in self._early:
+                self._know(thread, self._recorder.started(since, int(thread), None, self._cwd))
 
     def _know(self, thread: bytes, process: Process) -> None:
         self._threads[thread] = process
-        early = self._early.pop(thread, ())
-        self._early_count -= len(early)
-        for line in early:
+        for line in self._early.pop(thread, (0, ()))[1]:
             self.read(line)
 
     # Processes
@@ -116,6 +120,7 @@ class Lines:
     def _ended(self, process: Process, news: bytes) -> None:
         if found := _EXIT.match(news):
             del self._threads[self._thread]
+            self._unfinished.pop(self._thread, None)
             if int(self._thread) == process.pid:
                 code = int(found[1]) if found[1] else -getattr(signal, found[2].decode(), signal.SIGTERM)
                 self._recorder.exited(self.time, process, code)
@@ -127,7 +132,7 @@ class Lines:
     # Files
 
     def _opened(self, process: Process, call: bytes) -> None:
-        start = call.rfind(b" = ")
+        start = _result_at(call)
         _, is_file, opened = call[start:].partition(b"</")
         flags = call[call.rfind(b'"', 0, start) : start]
         if not is_file or b"O_DIRECTORY" in flags or b"O_PATH" in flags or b"O_TMPFILE" in flags:
@@ -189,6 +194,11 @@ class Lines:
     def _sent(self, process: Process, call: bytes) -> None:
         if found := re.search(rb"iov_base=" + _TEXT, call[:2000]):
             self._hosts.asked(self.time, process.number, int(self._thread), _bytes(found[1]))
+
+
+def _result_at(line: bytes) -> int:
+    """A result may end in a file's name, in which any angle bracket is escaped."""
+    return line.rfind(b" = ", 0, line.rfind(b"<") if line.endswith((b">", b">(deleted)")) else None)
 
 
 def _paths(process: Process, call: bytes) -> list[str]:

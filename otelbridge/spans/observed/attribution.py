@@ -16,7 +16,9 @@ from otelbridge.observations import Acted, Dropped
 from otelbridge.spans.describe import NEVER_RAN
 from otelbridge.spans.facts import SessionFacts
 from otelbridge.spans.observed.matching import (
+    BACKGROUND_GRACE,
     LAG,
+    ROUNDING,
     Window,
     inside_wrappers,
     notified_changes,
@@ -32,7 +34,7 @@ from otelbridge.spans.side_effects import Seen, Touched
 from otelbridge.spans.span import Span
 from otelbridge.spans.tree import Scope, Tree
 
-_ROUNDING = 2_000_000
+_COUNTED = ("written", "deleted", "port", "connection")
 
 
 class Claim(NamedTuple):
@@ -98,7 +100,9 @@ class Attribution:
         if call.command and result and not result.background_id:
             self._last_command = max(self._last_command, span.end)
         if window.key or call.touch == "shell":
-            self._runs.read(span.end + LAG)
+            if result and result.background_id:
+                window.grace = BACKGROUND_GRACE
+            self._runs.read(span.end + window.grace + LAG)
             runs = (run for run in reversed(self._runs.values()) if run.covers(span.start, span.end))
             claim = next(filter(None, (self._claim(window, call, run, result) for run in runs)), None)
         if self._runs and window.may_write:
@@ -108,13 +112,14 @@ class Attribution:
     def _claim(self, window: Window, call: ToolCalled, run: Run, result: ToolReturned | None) -> Claim | None:
         if result is None:  # nothing says when it ended
             window.end = max(window.end, run.latest)
-        until = window.end + _ROUNDING
+        until = window.end + ROUNDING
         others = [*self._open.values(), *(it for it in self._closed if it.end >= window.start)]
         tops = [] if call.mcp_server else processes_of(window, run, self._open.values())
         for top in tops:
             top.is_claimed = True
             for above in list(top.lineage())[1:]:
                 above.is_agent |= above.start < self._first_call
+                above.is_claimed |= window.holds(above.start) and above.end <= until  # a wrapper
         roots = [inside_wrappers(top, window) for top in tops]
         if call.command and (not tops or run.observer == "poll"):
             roots += parts_of(window, run, others, self._first_call)
@@ -220,21 +225,19 @@ class Attribution:
         return "run was killed, or could not write" * is_cut_off
 
     def _unclaimed(self, run: Run) -> Iterator[Acted]:
-        """Changes, ports and connections. Of the agent's own, only changes to the project count."""
+        """Changes, ports and connections. Of the agent's own, only what it wrote in the project."""
         lines = self._tree.describe.lines
         waiting = [it for it in run.processes.values() if it.parent is None]
         for process in waiting:  # grows as it goes
             if process.is_claimed:
                 continue
             waiting += process.children
-            is_own = process.is_agent or process.number <= 1
-            for it in process.activity:
-                if not isinstance(it, Acted) or id(it) in self._taken or it.folder:
-                    continue
-                if it.action in ("written", "deleted"):
-                    if not is_own or (
-                        is_within(it.target, run.project) and lines[it.target] not in self._stated
-                    ):
-                        yield it
-                elif it.action in ("port", "connection") and not is_own:
-                    yield it
+            acts = [it for it in process.activity if isinstance(it, Acted) and not it.folder]
+            acts = [it for it in acts if it.action in _COUNTED and id(it) not in self._taken]
+            if process.is_agent or process.number == 1:
+                gone = {it.target for it in acts if it.action == "deleted"}  # drafts and placeholders
+                acts = [it for it in acts if it.target not in gone and is_within(it.target, run.project)]
+                acts = [it for it in acts if it.action == "written"]
+            if process.is_agent or process.number <= 1:
+                acts = [it for it in acts if lines[it.target] not in self._stated]
+            yield from acts

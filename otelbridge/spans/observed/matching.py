@@ -13,8 +13,9 @@ from otelbridge.observations import Acted, call_key, command_key, server_key
 from otelbridge.spans.observed.runs import NEVER, Activity, Process, Run
 
 LAG = 250_000_000  # between a process's end and its call's
+BACKGROUND_GRACE = 750_000_000  # a sandbox may still be starting when the call has returned
 _EARLY = 1_000_000_000  # an agent may start a call before it has written the response that makes it
-_ROUNDING = 2_000_000  # transcripts have milliseconds
+ROUNDING = 2_000_000  # transcripts have milliseconds
 _POLL = 50_000_000  # by which a polled time may be off
 
 
@@ -28,9 +29,10 @@ class Window(Struct, eq=False):
     cwd: str
     may_write: bool
     end: int = NEVER
+    grace: int = ROUNDING  # how long after its end its process may start
 
     def holds(self, time: int) -> bool:
-        return self.start - _ROUNDING <= time <= self.end + _ROUNDING
+        return self.start - ROUNDING <= time <= self.end + ROUNDING
 
 
 def window_of(call: ToolCalled, start: int) -> Window:
@@ -48,7 +50,7 @@ def processes_of(call: Window, run: Run, others: Collection[Window]) -> list[Pro
     found = [
         process
         for process in run.by_key.get(call.key, ())
-        if call.start - _EARLY <= process.start <= call.end + _ROUNDING
+        if call.start - _EARLY <= process.start <= call.end + call.grace
         and not any(it.is_claimed or not foreign.isdisjoint(it.keys) for it in _below_agent(process))
     ]
     if len(found) > 1:
@@ -57,7 +59,7 @@ def processes_of(call: Window, run: Run, others: Collection[Window]) -> list[Pro
             lambda it: _depth(it) == top,
             lambda it: call.holds(it.start),
             lambda it: path_key(it.cwd) == path_key(call.cwd),
-            lambda it: it.end <= call.end + _ROUNDING,
+            lambda it: it.end <= call.end + ROUNDING,
         ]
         if all(it.key != call.key for it in others):  # an agent may write several results at once
             tests.append(lambda it: call.end - LAG <= it.end)
@@ -73,7 +75,7 @@ def inside_wrappers(root: Process, call: Window) -> Process:
 
 def parts_of(call: Window, run: Run, others: Sequence[Window], first_call: int) -> list[Process]:
     """Programs that the command names, where their shell was too brief for polling, or is built in."""
-    slack = _POLL if run.observer == "poll" else _ROUNDING
+    slack = _POLL if run.observer == "poll" else ROUNDING
 
     def is_named_by(it: Process, window: Window) -> bool:
         is_meanwhile = window.start - slack <= it.start <= window.end + slack
