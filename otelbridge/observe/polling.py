@@ -99,13 +99,12 @@ class Polling:
     def _parent_of(self, handle: psutil.Process) -> Process | None:
         if parent := self._tracked.get(handle.ppid()):
             return parent.process
-        return None if sys.platform == "win32" else self._leaders.get(os.getpgid(handle.pid))
+        return None if sys.platform == "win32" else self._leaders.get(_starter_of(handle))  # it reuses ids
 
     def _is_our_orphan(self, handle: psutil.Process, pids: set[int]) -> bool:
         """As after `server &`, whose shell was gone before it could be seen."""
-        starter = handle.ppid() if sys.platform == "win32" else os.getpgid(handle.pid)
         return (
-            (starter not in pids or handle.ppid() == 1)
+            (_starter_of(handle) not in pids or handle.ppid() == 1)
             and is_within(handle.cwd(), self._project)
             and handle.environ().get(VARIABLE) == self._mark
         )
@@ -193,6 +192,14 @@ class Polling:
                 below = (os.path.join(it, name) for it, _, names in os.walk(path) for name in names)
                 for file in below if is_new_folder else () if os.path.isdir(path) else [path]:
                     recorder.file(_changed(file, told_at), recorder.unknown, "written", file)
+
+
+def _starter_of(handle: psutil.Process) -> int:
+    """What still tells where an orphan came from."""
+    if sys.platform == "win32":
+        return handle.ppid()
+    else:  # noqa: RET505 (for mypy)
+        return os.getpgid(handle.pid)
 
 
 def _rest(began: float, least: float) -> float:

@@ -148,6 +148,7 @@ def test_job_control_works_in_a_terminal(place, observer, suspends):
                 shown.extend(os.read(ours, 65536))
             return expected.encode() in shown[start:]
 
+        time.sleep(0.2)  # Python misses a signal that comes just before it reads
         start = len(shown)
         os.write(ours, typed.encode())
         wait_for(is_shown, f"{expected!r}", 15)

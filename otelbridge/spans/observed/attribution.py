@@ -18,6 +18,7 @@ from otelbridge.spans.facts import SessionFacts
 from otelbridge.spans.observed.matching import (
     BACKGROUND_GRACE,
     LAG,
+    POLL,
     ROUNDING,
     Window,
     inside_wrappers,
@@ -69,7 +70,7 @@ class Attribution:
 
     def called(self, span: Span, call: ToolCalled) -> None:
         self._open[span.span_id] = window_of(call, span.start)
-        self._first_call = min(self._first_call, span.start)
+        self._first_call = min(self._first_call, span.start - POLL)
 
     def describe_call(
         self,

@@ -16,7 +16,7 @@ LAG = 250_000_000  # between a process's end and its call's
 BACKGROUND_GRACE = 750_000_000  # a sandbox may still be starting when the call has returned
 _EARLY = 1_000_000_000  # an agent may start a call before it has written the response that makes it
 ROUNDING = 2_000_000  # transcripts have milliseconds
-_POLL = 50_000_000  # by which a polled time may be off
+POLL = 50_000_000  # by which a polled time may be off
 
 
 class Window(Struct, eq=False):
@@ -75,7 +75,7 @@ def inside_wrappers(root: Process, call: Window) -> Process:
 
 def parts_of(call: Window, run: Run, others: Sequence[Window], first_call: int) -> list[Process]:
     """Programs that the command names, where their shell was too brief for polling, or is built in."""
-    slack = _POLL if run.observer == "poll" else ROUNDING
+    slack = POLL if run.observer == "poll" else ROUNDING
 
     def is_named_by(it: Process, window: Window) -> bool:
         is_meanwhile = window.start - slack <= it.start <= window.end + slack
@@ -139,16 +139,16 @@ def notified_changes(
     # Where a call's process was seen, that tells more closely when the call was at work.
     rivals = [(it.start, it.end) for it in others if it.may_write and not _was_seen(it, run, own)]
     rivals += (
-        (process.start, process.end)
+        (process.start - POLL, process.end + POLL)
         for process in run.processes.values()
-        if process.end >= call.start
+        if process.end + POLL >= call.start
         and process.number not in numbers
         and any(
             it.is_claimed or it.is_orphan or (it.was_shell and it.start >= first_call)
             for it in process.lineage()
         )
     )
-    since = min((it.start - _POLL for it in own), default=0)
+    since = min((it.start - POLL for it in own), default=0)
     return [
         it for it in changes if since <= it.time and not any(start <= it.time <= end for start, end in rivals)
     ]
