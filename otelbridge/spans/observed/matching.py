@@ -141,7 +141,7 @@ def notified_changes(
     rivals += (
         (process.start - POLL, process.end + POLL)
         for process in run.processes.values()
-        if process.end + POLL >= call.start
+        if process.end >= call.start
         and process.number not in numbers
         and any(
             it.is_claimed or it.is_orphan or (it.was_shell and it.start >= first_call)
