@@ -124,6 +124,9 @@ class Engine:
         self._is_caught_up, self._has_read_since_closing = False, True
         return self._noted(self._assembler.feed(events))
 
+    def open_spans(self) -> list[Span]:
+        return self._assembler.open_spans()
+
     def checkpoint(self, checkpoint: Checkpoint, reason: str = "") -> list[Span]:
         """For a driver that has read all the session's files to their ends."""
         assembler = self._assembler

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from copy import copy
 from typing import TYPE_CHECKING
 
 from msgspec import Struct, structs
@@ -77,6 +79,18 @@ class AgentState:
     @property
     def has_open_calls(self) -> bool:
         return bool(self.calls) or self._processes.any_running
+
+    def open_spans(self) -> Iterator[Span]:
+        """Copies of its open response and calls."""
+        describe = self._tree.describe
+        if (response := self._response) and not response.sent_usage:
+            describe.model(span := copy(response.span), response.merged, self.name)
+            span.parent_id = response.scope.span.span_id
+            yield span
+        for call in self.calls.values():
+            describe.running(span := copy(call.span), call.event)
+            span.parent_id, span.agent_name = call.scope.span.span_id, describe.names[self.name]
+            yield span
 
     # Models
 
@@ -226,6 +240,7 @@ class AgentState:
         scope = self.current
         span = self._tree.open("tool", event, event.id)
         span.end += MIN_DURATION
+        span.permission_mode = self._tree.permission_mode
         if event.cwd != self.cwd:
             event = structs.replace(event, cwd=resolve(self.cwd, event.cwd) or self.cwd)
         self.call_span_ids[event.id] = span.span_id

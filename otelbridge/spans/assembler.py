@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from copy import copy
 from typing import TYPE_CHECKING, Any, ClassVar, get_args
 
 from otelbridge import events as ev
@@ -130,6 +131,12 @@ class Assembler:
         """The time of the latest event."""
         return self._tree.clock
 
+    def open_spans(self) -> list[Span]:
+        """What has begun and not settled, as far as it is known. These copies are not for sending."""
+        turns = (copy(turn.span) for turn in self._open_turns)
+        work = (span for state in self._states.values() for span in state.open_spans())
+        return [*turns, *self._family.open_spans(), *work]
+
     def feed(self, events: Iterable[ev.Event]) -> list[Span]:
         """The spans that these events settle."""
         states, events = self._states, list(events)
@@ -236,6 +243,7 @@ class Assembler:
         state.provider = event.provider or state.provider
         if not event.agent:
             self._description.learn(event)
+            tree.permission_mode = self._description.facts.permission_mode
 
     def _session_forked(self, event: ev.SessionForked) -> None:
         original = Ids(event.original_id, self._salt)

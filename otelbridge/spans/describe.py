@@ -48,7 +48,7 @@ from otelbridge.spans.side_effects import (
     with_seen,
 )
 from otelbridge.spans.span import Span
-from otelbridge.spans.text import CONTENT_LIMIT, NAME_LIMIT, ContentFilter
+from otelbridge.spans.text import NAME_LIMIT, ContentFilter
 from otelbridge.spans.version_control import add_changes
 
 NEVER_RAN = ("denied", "invalid", "cancelled")
@@ -67,7 +67,7 @@ class _Model(NamedTuple):
 
 class Describer:
     def __init__(self, options: Options) -> None:
-        self._use(ContentFilter(options.content, options.redactor))
+        self._use(ContentFilter(options.content, options.redactor, whole=options.whole_texts))
         self.risks = RiskJudge(options.allowed)
         self._servers, self.remotes = Servers(), Remotes()
         self.held = HeldRuns()
@@ -225,6 +225,15 @@ class Describer:
         ):
             describe._files(span, call, result)
 
+    def running(self, span: Span, call: ToolCalled) -> None:
+        """What a call's input tells. Unlike `tool`, this leaves nothing that later calls are judged by."""
+        reading, shown = None, self.filter_for(call.command or call.arguments)
+        if call.command:
+            reading, shown = read_call(call, None, shown)
+        self._through(shown)._call(span, call, reading)
+        self._through(shown)._files(span, call, None)
+        span.unfinished = True
+
     def _files(self, span: Span, call: ToolCalled, result: ToolReturned | None) -> None:
         """An edit's changes, or else the file that a failed call was after."""
         shows_paths = self.shown.shows_paths
@@ -245,7 +254,7 @@ class Describer:
                     it.partial,
                     self._diff(it),
                 )
-                for it in changes[:_MOST_CHANGES]
+                for it in changes[: None if self.shown.is_whole else _MOST_CHANGES]
             )
         elif (
             call.effects
@@ -259,7 +268,7 @@ class Describer:
         """Redacted with and without its marks, since each can hide a secret of several lines."""
         if not self.shows_content:
             return ""
-        diff = hunks(change)[: 2 * CONTENT_LIMIT]
+        diff = hunks(change)[: 2 * self.shown.limit]
         bare = "\n".join(line[1:] for line in diff.split("\n"))
         found = (
             line.strip() for start, end in self.shown.secrets_in(bare) for line in bare[start:end].split("\n")

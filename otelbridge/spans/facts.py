@@ -167,6 +167,7 @@ class Facts(Struct, kw_only=True, gc=False):
     person_ms: int | None = None
     approved: bool | None = None
     decided_by: str = ""
+    permission_mode: str = ""  # the session's when it was made
     attempted: str = ""  # the file of a call that failed, and so has no effect
     agent_missing: bool = False  # it started a sub-agent whose work is not in the input
 

@@ -7,7 +7,8 @@ as they arrive, and joined when a span has to go out.
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from copy import copy
 
 from msgspec import Struct
 
@@ -129,6 +130,17 @@ class Family:
     def are_all_in(self) -> bool:
         """Whether every sub-agent that a parent has named has been read, to its end."""
         return not self._open and self._by_child.keys() <= self._states.keys()
+
+    def open_spans(self) -> Iterator[Span]:
+        """Copies of the open sub-agents, and of the calls that are held for them."""
+        for agent, child in self._open.items():
+            name = child.state.name or self.name_of(agent) or "subagent"
+            self._tree.describe.agent(span := copy(child.scope.span), name, child.prompt)
+            yield span
+        for call in (call for call, _ in self._held if call.ended):
+            span = copy(call.span)
+            span.parent_id = span.parent_id or call.scope.span.span_id
+            yield span
 
     def has_ended(self, agent: str) -> bool:
         return agent in self._ended

@@ -26,3 +26,4 @@ class Options:
     project_in_name: bool = False  # of the root span, where names are plain
     span_names: SpanNames = "descriptive"
     dialect: Dialect = field(default_factory=Dialect)
+    whole_texts: bool = False  # for reading here: no prompt, reply, argument, result or diff is cut

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any, Protocol
 
 if TYPE_CHECKING:
     from genai_prices.data_snapshot import DataSnapshot
+    from genai_prices.types import ModelInfo, Provider
 
 HALF_HOUR = 1800  # prices change at midnight, and off-peak ones on the half hour
 
@@ -64,17 +66,24 @@ def _snapshot() -> DataSnapshot:
     return get_snapshot()
 
 
-def _look_up(provider: str, model: str, tier: str, region: str) -> Schedule:
+def context_window(provider: str, model: str) -> int | None:
+    """In tokens."""
+    return found[1].context_window if (found := _listed(provider, model)) else None
+
+
+def _listed(provider: str, model: str) -> tuple[Provider, ModelInfo] | None:
     # A gateway's name is unknown to the table, and may stand before the model's.
     attempts = (_PROVIDER_IDS.get(provider, provider), model), ("", model), ("", model.rpartition("/")[2])
     for provider_id, name in attempts:
-        try:
-            seller, listed = _snapshot().find_provider_model(name, None, provider_id or None, None)
-            break
-        except LookupError:
-            continue
-    else:
+        with contextlib.suppress(LookupError):
+            return _snapshot().find_provider_model(name, None, provider_id or None, None)
+    return None
+
+
+def _look_up(provider: str, model: str, tier: str, region: str) -> Schedule:
+    if not (found := _listed(provider, model)):
         return []
+    seller, listed = found
     # A cloud that resells a model at its vendor's price does not offer the vendor's variants.
     has_variants = tier and any(listed is own for own in seller.models)
     variant = {"speed": tier, "service_tier": tier} if has_variants else None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import sys
 from collections.abc import Iterable, Sequence
 from copy import copy
 
@@ -60,7 +61,8 @@ class Cleaned(dict[str, str]):
 class ContentFilter:
     """What one content level and one redactor let out, and the way through for each kind of text."""
 
-    def __init__(self, content: Content, redactor: Redactor) -> None:
+    def __init__(self, content: Content, redactor: Redactor, *, whole: bool = False) -> None:
+        self.is_whole, self.limit = whole, sys.maxsize if whole else CONTENT_LIMIT
         self.shows_paths = not redactor.hides_paths
         self.shows_commands = content != "none"
         # Any word of free text may be a path.
@@ -73,7 +75,7 @@ class ContentFilter:
         self._content, self._redactor = content, redactor
 
     def content(self, text: str) -> str:
-        return clean(text, self._redactor, CONTENT_LIMIT)
+        return clean(text, self._redactor, self.limit)
 
     def arguments(self, text: str) -> str:
         """JSON stays JSON."""
@@ -81,10 +83,10 @@ class ContentFilter:
         if shown == text or structure_of(shown) is not None or (structure := structure_of(text)) is None:
             return shown
         # Only the whole shows which values are secrets by their keys, so it is redacted once more.
-        smaller = fitted(structure, CONTENT_LIMIT * 9 // 10, lambda it, size: clean(it, self._redactor, size))
+        smaller = fitted(structure, self.limit * 9 // 10, lambda it, size: clean(it, self._redactor, size))
         shown = self.redact(smaller)
         structure = structure_of(shown)
-        return fitted(shown if structure is None else structure, CONTENT_LIMIT)
+        return fitted(shown if structure is None else structure, self.limit)
 
     def error_line(self, line: str) -> str:
         return self.lines[line] if self.shows_paths or not re.search(_HINT_OF_A_PATH, line) else ""
@@ -107,9 +109,10 @@ class ContentFilter:
         return self._hiding([line for line in lines if len(line) > 11 and " " in line])
 
     def _hiding(self, texts: list[str]) -> ContentFilter:
-        return (
-            ContentFilter(self._content, _AlsoHiding(self._redactor, texts[:_MOST_HIDDEN])) if texts else self
-        )
+        if not texts:
+            return self
+        redactor = _AlsoHiding(self._redactor, texts[:_MOST_HIDDEN])
+        return ContentFilter(self._content, redactor, whole=self.is_whole)
 
 
 class _AlsoHiding(Redactor):

@@ -62,7 +62,7 @@ class Tree:
         self.ids = Ids(session_id, options.salt)
         self.describe = Describer(options)
         self.per_turn = options.trace_per == "turn"
-        self.project_folder = ""
+        self.project_folder = self.permission_mode = ""
         self._span_names = options.span_names
         self._dialect = options.dialect
         self.settled: list[Span] = []
