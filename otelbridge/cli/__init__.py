@@ -20,6 +20,7 @@ _COMMANDS = {
     "sessions": ("history", "List your sessions, or search them."),
     "usage": ("history", "Add up tokens and cost by day, project, model and more."),
     "blame": ("history", "Show which sessions touched a file, host, port or commit."),
+    "show": ("show", "Read a session: what it said, what it changed, and what it is doing now."),
     "replay": ("replay", "Send recorded sessions to a backend or a file, or draw them."),
     "watch": ("watch", "Follow running sessions, and send their spans as they happen."),
     "run": ("run", "Run an agent, and see what each of its calls really does."),
@@ -39,6 +40,7 @@ Examples:
   otelbridge usage --by project    see what your agents have cost
   otelbridge replay --sample       see what a session looks like
   otelbridge replay --last         send your latest to Jaeger on this machine
+  otelbridge show --follow         see what your agent is doing now
   otelbridge report --last         see what went wrong, and what it cost
   otelbridge install claude-code   send every session as it happens
 """

@@ -5,35 +5,26 @@ from __future__ import annotations
 import csv
 import io
 import os
-import shutil
+import re
 import sys
-import unicodedata
 from collections.abc import Sequence
 from datetime import datetime
-from typing import NamedTuple
 
 import click
 import msgspec
 
 from otelbridge.export.output import Output, writing
+from otelbridge.report.columns import GAP, Column, can_print, fitted, terminal_width
 from otelbridge.words import encodable, printable
 
-_PIPED_WIDTH, _GAP = 200, "  "
-_FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")  # and their full-width forms
+__all__ = ["Column", "can_print", "print_csv", "print_json", "print_table", "wants_colour"]
+
+_PIPED_WIDTH = 200
+# Also the signs' full-width forms. Where `;` separates cells, a cell may begin after it, or on a new line.
+_FORMULA = re.compile(r'(?:^|(?<=;))(?=[ "]*+[-=+@\uff1d\uff0b\uff0d\uff20])', re.MULTILINE)
 
 
-class Column(NamedTuple):
-    title: str
-    cells: list[str]
-    is_number: bool = False
-    is_elastic: bool = False  # it is cut to make the table fit
-    narrowest: int = 24  # other columns go before it is cut to less
-    keeps_end: bool = False  # as a path should
-    dispensable: int = 0  # in a narrow terminal, the highest goes first
-    colour: str | None = None
-
-
-def print_json(rows: Sequence[msgspec.Struct]) -> None:
+def print_json(rows: object) -> None:
     try:
         data = msgspec.json.encode(rows)
     except UnicodeEncodeError:  # a file's name that is not Unicode
@@ -43,16 +34,18 @@ def print_json(rows: Sequence[msgspec.Struct]) -> None:
     Output("-").write(data + b"\n")
 
 
-def print_csv(rows: Sequence[msgspec.Struct], fields: Sequence[str]) -> None:
+def print_csv(
+    rows: Sequence[object], fields: Sequence[str], *, with_header: bool = True, keep_lines: bool = False
+) -> None:
     text = io.StringIO()
     writer = csv.writer(text)
-    writer.writerow(fields)
-    writer.writerows(map(_csv_cell, msgspec.structs.astuple(row)) for row in rows)
+    writer.writerows([fields] * with_header)
+    writer.writerows([_csv_cell(getattr(row, name), keep_lines) for name in fields] for row in rows)
     Output("-").write(text.getvalue().encode())
 
 
-def _csv_cell(value: object) -> object:
-    """A spreadsheet runs text that begins as a formula does, also after a `;` where that separates cells."""
+def _csv_cell(value: object, keep_lines: bool) -> object:
+    """A spreadsheet runs text that begins as a formula does."""
     if isinstance(value, datetime):
         return value.isoformat().replace("+00:00", "Z")
     if isinstance(value, float):
@@ -60,65 +53,27 @@ def _csv_cell(value: object) -> object:
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, str | list):
-        text = printable(encodable(value if isinstance(value, str) else os.pathsep.join(value)))
-        return ";".join(
-            f"'{it}" if it.lstrip(' "').startswith(_FORMULA_STARTS) else it for it in text.split(";")
-        )
+        text = encodable(value if isinstance(value, str) else os.pathsep.join(value))
+        return _FORMULA.sub("'", "\n".join(map(printable, text.split("\n") if keep_lines else [text])))
     return value
 
 
 def print_table(columns: list[Column], *, bold_last: bool = False) -> None:
-    is_sized = sys.stdout.isatty() or os.environ.get("COLUMNS", "").isdecimal()
-    room = shutil.get_terminal_size().columns if is_sized else _PIPED_WIDTH
-    columns = [column._replace(cells=[column.title, *map(printable, column.cells)]) for column in columns]
-    shown = _fitted([(column, max(map(_width, column.cells))) for column in columns], room)
-    lines, last = [], len(columns[0].cells) - 1
+    shown = fitted(columns, terminal_width() or _PIPED_WIDTH)
+    lines, last = [], len(columns[0].cells)
     for number in range(last + 1):
         is_bold = not number or (bold_last and number == last)
-        cells = [_padded(column, column.cells[number], width) for column, width in shown]
+        cells = [column.cells[number] for column in shown]
         cells[-1] = cells[-1].rstrip()
-        colours = [column.colour if number else None for column, _ in shown]
+        colours = [column.colour if number else None for column in shown]
         styled = (click.style(it, fg, bold=is_bold or None) for it, fg in zip(cells, colours, strict=True))
-        lines.append(_GAP.join(it for it, text in zip(styled, cells, strict=True) if text))
+        lines.append(GAP.join(it for it, text in zip(styled, cells, strict=True) if text))
     if reconfigure := getattr(sys.stdout, "reconfigure", None):
         reconfigure(errors="replace")
     with writing("standard output"):
-        click.echo("\n".join(lines), color=False if os.environ.get("NO_COLOR") else None)
+        click.echo("\n".join(lines), color=wants_colour())
 
 
-def can_print(text: str) -> bool:
-    return (
-        text.encode(sys.stdout.encoding or "ascii", "replace").decode(sys.stdout.encoding or "ascii") == text
-    )
-
-
-def _fitted(columns: list[tuple[Column, int]], room: int) -> list[tuple[Column, int]]:
-    def needed(cap: int = 0) -> int:
-        widths = [
-            min(width, cap or column.narrowest) if column.is_elastic else width for column, width in columns
-        ]
-        return sum(widths) + len(_GAP) * (len(widths) - 1)
-
-    while needed() > room and (least := max(columns, key=lambda it: it[0].dispensable))[0].dispensable:
-        columns.remove(least)
-    cap = next((cap for cap in range(room, 8, -1) if needed(cap) <= room), 8)
-    return [(column, min(width, cap) if column.is_elastic else width) for column, width in columns]
-
-
-def _padded(column: Column, text: str, width: int) -> str:
-    if _width(text) > width:
-        mark = "…" if can_print("…") else "~"
-        text = text[-width:] if column.keeps_end else text[:width]
-        while _width(text) >= width:
-            text = text[1:] if column.keeps_end else text[:-1]
-        text = mark + text if column.keeps_end else text + mark
-    padding = " " * (width - _width(text))
-    return padding + text if column.is_number else text + padding
-
-
-def _width(text: str) -> int:
-    if text.isascii():
-        return len(text)
-    return sum(
-        0 if unicodedata.combining(it) else 1 + (unicodedata.east_asian_width(it) in "WF") for it in text
-    )
+def wants_colour() -> bool:
+    is_able = sys.stdout.isatty() and os.environ.get("TERM") != "dumb"
+    return not os.environ.get("NO_COLOR") and (is_able or bool(os.environ.get("FORCE_COLOR")))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from datetime import datetime
 from typing import Literal
 
 from msgspec import Struct
@@ -13,6 +14,7 @@ from otelbridge.words import counted, dollars, duration
 
 _LINE = 160
 _LONG_CD = re.compile(r"^cd [^\s;&|]{20,} && ")
+_OPENING_COMMENTS = re.compile(r"\A(?:\s*+#.*+\n)++\s*+(?=.)")
 
 
 class Row(Struct, omit_defaults=True):
@@ -89,8 +91,20 @@ def one_line(text: str | None) -> str:
 
 
 def command_line(command: str | None) -> str:
-    """Some agents begin every command by going to the project, which would fill the line."""
-    return one_line(_LONG_CD.sub("cd ... && ", command or ""))
+    """Without what would fill the line: comments before the command, and going to the project.
+
+    A line's end is marked, or what follows a comment would look like a part of it.
+    """
+    command = _LONG_CD.sub("cd ... && ", _OPENING_COMMENTS.sub("", command or ""))
+    lines = map(str.strip, command.replace("\\\n", " ").split("\n"))
+    return one_line(" ↵ ".join(filter(None, lines)))
+
+
+def local(time: datetime) -> datetime:
+    try:
+        return time.astimezone()
+    except (OSError, OverflowError):  # Windows knows no zone for times around 1970 or after 3000
+        return time
 
 
 def either(names: list[str]) -> str:

@@ -17,6 +17,13 @@ OUTCOMES = {
     "not_run": "it never ran",
     "unfinished": "no result was recorded",
 }
+OUTCOME_OF_SESSION = {
+    "completed": "Completed",
+    "failed": "Failed",
+    "interrupted": "Interrupted",
+    "limit": "Ran out of turns or budget",
+    "unfinished": "Unfinished",
+}
 _HAPPENED = {
     "denied": "was denied",
     "interrupted": "was interrupted",
