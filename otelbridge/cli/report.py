@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import os
+import shlex
+import subprocess
 import sys
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -11,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from otelbridge.cli.flags import content_flag, prices_flag, with_settings
+from otelbridge.cli.flags import SAMPLE, content_flag, prices_flag, with_settings
 from otelbridge.cli.inputs import Inputs, input_flags
 from otelbridge.cli.terminal import complain, progress_bar, say
 from otelbridge.errors import SettingError
@@ -25,11 +28,13 @@ if TYPE_CHECKING:
     from otelbridge.report.model import Report, SessionReport
 
 _PIPED_WIDTH, _NARROWEST = 120, 40
+_ID = 13  # enough of a UUID, also of one that begins with a time
 
 _EXAMPLES = """\b
 Examples:
   otelbridge report --sample
   otelbridge report --last
+  otelbridge report --last --details
   otelbridge report session.jsonl --html report.html
   otelbridge report --since 7d --json
   otelbridge report run.jsonl --markdown >> "$GITHUB_STEP_SUMMARY"
@@ -38,6 +43,9 @@ Examples:
 
 @click.command(epilog=_EXAMPLES)
 @input_flags
+@click.option(
+    "--details", is_flag=True, help="Print every finding, and the tables of cost, time and effects."
+)
 @click.option("--json", "as_json", is_flag=True, help="Print the report as JSON, with the whole ledger.")
 @click.option("--html", metavar="FILE", help="Write one self-contained page; - is stdout.")
 @click.option("--markdown", is_flag=True, help="Print Markdown, for a CI job's summary or a pull request.")
@@ -46,7 +54,13 @@ Examples:
 @prices_flag
 @with_settings
 def report(
-    settings: Settings, as_json: bool, html: str | None, markdown: bool, ledger: bool, **input_values: Any
+    settings: Settings,
+    details: bool,
+    as_json: bool,
+    html: str | None,
+    markdown: bool,
+    ledger: bool,
+    **input_values: Any,
 ) -> None:
     """Show what went wrong in a session, what it cost and what it touched.
 
@@ -88,9 +102,9 @@ def report(
         from otelbridge.report.markdown import markdown as as_markdown
 
         _write("-", [as_markdown(made).encode()])
-    elif ledger or not page:
+    elif ledger or details or not page:
         with writing("standard output"):
-            _draw(made, ledger)
+            _draw(made, _show_arguments(inputs, sessions), ledger=ledger, details=details)
     if inputs.problems:
         sys.exit(1)
 
@@ -137,9 +151,34 @@ def build(
     return made
 
 
-def _draw(made: Report, ledger: bool) -> None:
+def _show_arguments(inputs: Inputs, sessions: list[Session]) -> dict[str, str]:
+    """For each session, the shortest way to name it to `show` that will still be right tomorrow."""
+    from otelbridge.inputs.naming import may_be_id
+
+    is_indexed = not inputs.sample and all(map(may_be_id, inputs.paths))
+    ids = Counter(session.id[:_ID] for session in sessions)
+    files = Counter(session.transcripts[0].path for session in sessions)
+
+    def words(session: Session) -> list[str]:
+        main = session.transcripts[0]
+        id = session.id[:_ID] if ids[session.id[:_ID]] == 1 and session.id[8:9] == "-" else session.id
+        if is_indexed and may_be_id(id):
+            return [id]
+        if main.path.is_relative_to(SAMPLE):
+            return ["--sample"]
+        if main.name != str(main.path):  # a stream, which has to be given again
+            return ["-"]
+        name = str(main.path) if not str(main.path).startswith("-") else os.path.join(os.curdir, main.path)  # noqa: PTH118
+        return [name, *["--session", id] * bool(files[main.path] > 1 or main.database_key)]
+
+    join = subprocess.list2cmdline if sys.platform == "win32" else shlex.join
+    return {session.id: join([*words(session), *["--lenient"] * inputs.lenient]) for session in sessions}
+
+
+def _draw(made: Report, arguments: dict[str, str], *, ledger: bool, details: bool) -> None:
     from rich.console import Console
 
+    from otelbridge.report.columns import terminal_width
     from otelbridge.report.terminal import draw, ledger_lines
 
     if reconfigure := getattr(sys.stdout, "reconfigure", None):
@@ -148,9 +187,8 @@ def _draw(made: Report, ledger: bool) -> None:
         sys.stdout.writelines(f"{line}\n" for line in ledger_lines(made))
         sys.stdout.flush()
     else:
-        sized = sys.stdout.isatty() or os.environ.get("COLUMNS", "").isdecimal()
-        width = max(Console().width, _NARROWEST) if sized else _PIPED_WIDTH
-        draw(made, Console(highlight=False, width=width))
+        width = max(terminal_width() or _PIPED_WIDTH, _NARROWEST)
+        draw(made, Console(highlight=False, width=width), arguments, details=details)
 
 
 def _check_output(name: str) -> None:

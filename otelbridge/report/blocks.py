@@ -27,9 +27,9 @@ class Row(Struct, omit_defaults=True):
 
 class Column(Struct, omit_defaults=True):
     name: str
-    # "name" and "words" may be long, and keep their end and their start. "agent", "time" and "span"
-    # take no cell: they show the row's place.
-    kind: Literal["number", "text", "name", "words", "agent", "time", "span"] = "number"
+    # "name" and "words" may be long, and keep their end and their start. "agent", "time", "span" and
+    # "session" take no cell: they show the row's place.
+    kind: Literal["number", "text", "name", "words", "agent", "time", "span", "session"] = "number"
     optional: bool = False  # left out where there is little room
 
 
@@ -56,12 +56,14 @@ class View(Struct):
     title: str
     facts: list[str]
     start: Place | None
+    story: list[Figure]  # what was asked, how it came out, and what changed
     figures: list[Figure]
     findings: list[Block]
     clear: str  # what was looked for and not found
     details: list[Block]  # findings that are true, and cost little
     tables: list[Block]
     notes: list[str]
+    gaps: list[str] = []  # the notes that even a short report has: what it lacks
 
 
 def lasting(milliseconds: int) -> str:

@@ -12,7 +12,7 @@ from otelbridge.report.checking import Charge, charges_of
 from otelbridge.report.ledger import ledger_of
 from otelbridge.report.model import Report, SessionReport, Summary
 from otelbridge.report.page_data import SessionData, Texts, session_data
-from otelbridge.report.steps import Step, Trace, moment, step_of
+from otelbridge.report.steps import Step, Trace, moment, shortened, step_of
 from otelbridge.report.summary import Merger, summarize
 from otelbridge.spans.facts import SessionFacts
 from otelbridge.spans.options import Content, Options
@@ -20,6 +20,7 @@ from otelbridge.spans.span import Span
 from otelbridge.spans.titles import title_of
 
 _PROGRESS_BYTES = 4_000_000
+_OPENING = 500  # characters of a prompt or reply
 
 
 @dataclass
@@ -89,6 +90,9 @@ class Reporter:
                 facts.title, first_prompt, (it.prompt or "" for it in trace.of("turn")), facts.branch
             )
             or None,
+            outcome=facts.outcome or None,
+            prompt=shortened(root.prompt.strip(), _OPENING) or None,
+            reply=shortened(root.reply.strip(), _OPENING) or None,
         )
 
 

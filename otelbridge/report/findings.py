@@ -17,7 +17,9 @@ T = TypeVar("T")
 
 _LARGE_CONTEXT, _LARGEST_CONTEXTS = 50_000, 2
 _LONG_WAIT_MS, _AWAY_MS = 120_000, 600_000  # past the second, the person was doing something else
-_AVOIDABLE = 1 / 3  # of a large result, since the agent did need some of it
+_LONG_CARRIED = 10  # requests
+_HOUR_MS = 3_600_000
+_AVOIDABLE = 1 / 3  # of a large result, or of earlier turns, since the agent did need some of it
 _ABOUT_RISKS = {
     "upload": "Check what was sent.",
     "destructive_data": "Check that the data was meant to go.",
@@ -47,10 +49,15 @@ def findings(
     sorter.failures(recurring)
     sorter.rebuilds()
     sorter.large_results()
+    sorter.fresh_starts()
     sorter.waits()
     sorter.deletions()
     costly = [block for _, block in sorted(sorter.leading, key=lambda pair: -pair[0])]
-    leading = [block for block in (_risks(summary, folder), _ending(summary), *costly) if block.rows]
+    leading = [
+        block
+        for block in (_risks(summary, folder), _ending(summary), _stalls(summary), *costly)
+        if block.rows
+    ]
     details = [
         block for block in (_routine_risks(summary), *sorter.details, _context(summary, limit)) if block.rows
     ]
@@ -76,9 +83,14 @@ def _clear(summary: Summary, has_findings: bool) -> str:
         )
         if not found
     ]
-    sentences = [] if has_findings else ["Nothing here needs attention."]
+    sentences = [] if has_findings or totals.missing_subagents else ["Nothing here needs attention."]
     if absent:
         sentences.append(f"No {either(absent)} found.")
+    if totals.missing_subagents:
+        missing = counted(totals.missing_subagents, "sub-agent")
+        sentences.append(
+            f"The record of {missing} is missing, so totals are lower bounds and risks may be unseen."
+        )
     if totals.incomplete_commands and not (summary.deletions and totals.risks):
         sentences.append(f"{counted(totals.incomplete_commands, 'command')} may have changed files unseen.")
     return " ".join(sentences)
@@ -117,7 +129,13 @@ def _routine_risks(summary: Summary) -> Block:
 def _ending(summary: Summary) -> Block:
     rows = [wording.repeated_row(f) for f in summary.failures if f.is_last and f.kind == "error"]
     advice = "Nothing was edited or run after it, so check before you rely on the work."
-    return Block("ending", "Ended on a failure", "", rows, advice=advice)
+    return Block("ending", "Ended on a failure", "", rows, total=summary.totals.failed_endings, advice=advice)
+
+
+def _stalls(summary: Summary) -> Block:
+    advice = " ".join(dict.fromkeys(wording.about_stall(stall)[1] for stall in summary.stalls[:3]))
+    rows = list(map(wording.stall_row, summary.stalls))
+    return Block("stalls", "Stalls", "the agent gave up, and nothing went on", rows, advice=advice)
 
 
 class _Sorter:
@@ -182,7 +200,7 @@ class _Sorter:
         block = Block("rebuilds", "Cache rebuilds", lead, rows, total=totals.cache_rebuilds)
         if weight(totals.rebuild_cost_usd) >= self._threshold:
             block.rows = rows[: max(sum((r.extra_cost_usd or 0) >= self._threshold / 4 for r in rebuilds), 1)]
-            block.advice = " ".join(dict.fromkeys(map(_about_rebuild, rebuilds[:3])))
+            block.advice = _about_rebuild(rebuilds[0])
             self.leading.append((weight(totals.rebuild_cost_usd), block))
         else:
             self.details.append(block)
@@ -198,11 +216,24 @@ class _Sorter:
         rows = [wording.result_row(result, self._folder) for result in rest]
         self.details.append(Block("sizes", "Other large results", "", rows))
 
+    def fresh_starts(self) -> None:
+        advice = "If that turn began a new task, a new session there would have saved this much."
+        self._lead(
+            Block("history", "A long context", "each request pays for all of it", advice=advice),
+            self._summary.fresh_starts,
+            lambda start: weight(start.saving_usd) * _AVOIDABLE * (start.responses >= _LONG_CARRIED),
+            wording.fresh_start_row,
+        )
+
     def waits(self) -> None:
         waits = self._summary.waits
-        advice = "Allow the calls that you always approve, and run slow commands in the background."
+        heaviest = sorted(
+            (it for it in waits if _weight_of(it) >= self._threshold), key=_weight_of, reverse=True
+        )
+        advice = _about_wait(heaviest[0]) if heaviest else ""
+        lead = "for a tool" + " or its approval" * any(map(_may_be_approval, heaviest))
         rest = self._lead(
-            Block("slow", "Long waits", "for a tool or its approval", advice=advice),
+            Block("slow", "Long waits", lead, advice=advice),
             [wait for wait in waits if wait.kind not in ("between_turns", "other")],
             _weight_of,
             lambda wait: wording.wait_row(wait, self._folder),
@@ -232,6 +263,23 @@ def _weight_of(wait: Wait) -> float:
     return weight(None, min(wait.duration_ms, _AWAY_MS)) if counts else 0
 
 
+def _may_be_approval(wait: Wait) -> bool:
+    return not wait.is_unattended and (wait.includes_approval or wait.kind == "held")
+
+
+def _about_wait(wait: Wait) -> str:
+    is_held = wait.is_quick_tool or wait.kind == "held"
+    if not _may_be_approval(wait):
+        if is_held:
+            return "No person held that call up: look for a slow hook, or a call that hung."
+        return "Run slow commands in the background, or give them a time limit."
+    if is_held:
+        return (
+            "If a call waited for your approval, allow it in the agent's settings; if not, look at its hooks."
+        )
+    return "Run slow commands in the background; if one waited for your approval, allow it."
+
+
 def _recurring_row(error: RecurringError) -> Row:
     cost = joined(f"in {len(error.session_ids):,} sessions", wording.lost(error.duration_ms, error.cost_usd))
     return wording.failure_row(error.last, error.count, error.sources, cost)
@@ -240,8 +288,13 @@ def _recurring_row(error: RecurringError) -> Row:
 def _about_rebuild(rebuild: CacheRebuild) -> str:
     if rebuild.model_changed:
         return "Change the model at the start of a session, or just after a compaction."
-    if rebuild.idle_ms >= wording.CACHE_LIFE_MS:
-        return "A cache may expire after five minutes: before a break, compact or finish the session."
+    if rebuild.idle_ms >= rebuild.cache_life_ms:
+        life = (
+            "This cache lasts an hour"
+            if rebuild.cache_life_ms >= _HOUR_MS
+            else "A cache may last only five minutes"
+        )
+        return f"{life}: before a longer break, compact or finish the session."
     return "Where no pause explains a miss, look for a change of tools, mode or instructions."
 
 

@@ -7,12 +7,12 @@ from collections.abc import Iterator
 
 from otelbridge.report.blocks import Block, Row, joined, one_line
 from otelbridge.report.model import Place, Report
-from otelbridge.report.tables import short_id
+from otelbridge.report.tables import placed_cells, short_id
 from otelbridge.report.views import view_of
 from otelbridge.words import printable
 
 _ROWS, _SESSIONS = 5, 20  # so that it fits in a comment, which holds 65,536 characters
-_SHOWN_TABLES = ("kinds", "changes")
+_SHOWN_TABLES = ("kinds", "filling", "changes")
 # Nothing in such text is markup, a link, a mention, a reference or an emoji.
 _PLAIN = re.compile(r"(?:[A-Za-z0-9 ,;%$~+()'/-]|[.:](?![^ 0-9])|(?<=[a-z])_(?=[a-z]))*+")
 
@@ -25,6 +25,8 @@ def _lines(report: Report) -> Iterator[str]:
     view, several = view_of(report, _ROWS, _SESSIONS), len(report.sessions) > 1
     began = f"from {view.start.time:%Y-%m-%d %H:%M} UTC" if view.start else ""
     yield from (f"## {_text(view.title)}", "", joined(*map(_text, view.facts), began), "")
+    yield from (f"- **{it.label}:** {joined(_text(it.value), _text(it.detail))}" for it in view.story)
+    yield ""
     yield from _table(
         [figure.label for figure in view.figures],
         [[figure.value for figure in view.figures], [figure.detail for figure in view.figures]],
@@ -42,7 +44,7 @@ def _lines(report: Report) -> Iterator[str]:
     for block in view.tables:
         if block.key not in _SHOWN_TABLES:
             yield from _block(block)
-    yield from ("</details>", "", " ".join(map(_sentence, view.notes)), "")
+    yield from ("</details>", "", " ".join(map(_sentence, view.notes + view.gaps)), "")
 
 
 def _heading(block: Block) -> Iterator[str]:
@@ -79,7 +81,7 @@ def _place(at: Place, several: bool) -> str:
 def _block(block: Block) -> Iterator[str]:
     def cells(row: Row) -> list[str]:
         left, at = iter(row.cells), row.at
-        placed = {"time": f"{at.time:%Y-%m-%d %H:%M:%S}", "agent": at.agent, "span": at.span_id} if at else {}
+        placed = placed_cells(at, f"{at.time:%Y-%m-%d %H:%M:%S}") if at else {}
         return [placed[column.kind] if column.kind in placed else next(left) for column in block.columns]
 
     yield from _heading(block)

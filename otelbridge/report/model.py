@@ -83,7 +83,8 @@ class Touched(Struct, gc=False):
 class Spend(Struct, gc=False):
     """Model calls, and overhead, which is no call. `cost_usd` estimates what has a price.
 
-    With incomplete calls, each sum is a lower bound. `missing_output_tokens` estimates what is missing.
+    With incomplete calls, each sum is a lower bound. `missing_output_tokens` estimates what is missing, and
+    `missing_cost_usd` its price, which is given for a summary's whole spend.
     """
 
     calls: int = 0
@@ -95,6 +96,7 @@ class Spend(Struct, gc=False):
     unpriced_calls: int = 0
     incomplete_calls: int = 0
     missing_output_tokens: int = 0
+    missing_cost_usd: float = 0
 
 
 class CostByKind(Struct, gc=False):
@@ -109,7 +111,7 @@ class CostByKind(Struct, gc=False):
 
 
 class TurnUse(Struct, gc=False):
-    """A turn with its sub-agents. A wakeup has no `index`. `prompt` is its start, with full content."""
+    """A turn with its sub-agents. A wakeup has no `index`. `prompt` is its start, if shown."""
 
     index: int | None
     prompt: str | None
@@ -170,6 +172,9 @@ class Totals(Struct, gc=False):
     pull_requests: int = 0
     high_risks: int = 0
     missing_subagents: int = 0  # that ran tools, and whose record is missing or empty
+    lines_added: int = 0
+    lines_removed: int = 0
+    failed_endings: int = 0  # sessions that ended on a failure
 
 
 class Time(Struct, gc=False):
@@ -241,13 +246,17 @@ class RecurringError(Struct, gc=False):
 
 
 class CacheRebuild(Struct, gc=False):
-    """A response that paid again for `tokens` which the cache held after the agent's response before."""
+    """A response that paid again for `tokens` which the cache held after the agent's response before.
+
+    `cache_life_ms` is an hour where the record shows that cache, and else the shortest that providers have.
+    """
 
     tokens: int
     extra_cost_usd: float | None
     idle_ms: int
     model_changed: bool
     at: Place
+    cache_life_ms: int = 300_000
 
 
 class ContextGrowth(Struct, gc=False):
@@ -280,10 +289,42 @@ class LargeResult(Struct, gc=False):
     cost_usd: float | None = None
 
 
+class ContextCost(Struct, gc=False):
+    """The cost of responses' input, by what filled it. The split is an estimate.
+
+    `start_usd` is for what each agent's first request held, and `start_tokens` that of the main agent.
+    """
+
+    start_usd: float = 0
+    results_usd: float = 0
+    other_usd: float = 0
+    start_tokens: int = 0
+
+
+class FreshStart(Struct, gc=False):
+    """The turn at which a new session would have saved most, by leaving `tokens` of earlier turns behind."""
+
+    turn: int
+    tokens: int
+    responses: int
+    saving_usd: float
+    at: Place
+
+
+class Stall(Struct, gc=False):
+    """A failed model request that stopped the main agent, and the time until a model next responded."""
+
+    error_type: str
+    line: str | None
+    duration_ms: int
+    at: Place
+
+
 class Wait(Struct, gc=False):
     """A long stretch. `kind` is a part of `Time`. A gap is placed at the span after it.
 
-    Where `is_quick_tool`, the tool needs no time itself, so the wait was most likely for approval.
+    Where `is_quick_tool`, the tool needs no time itself. Where `is_unattended`, the permission mode or a
+    rule let the call run, so it waited for no person.
     """
 
     kind: Literal["model", "tool", "person", "held", "between_turns", "other"]
@@ -294,6 +335,7 @@ class Wait(Struct, gc=False):
     unfinished: bool
     at: Place
     is_quick_tool: bool = False
+    is_unattended: bool = False
 
 
 class Reread(Struct, gc=False):
@@ -330,10 +372,16 @@ class Summary(Struct):
     cost_by_kind: CostByKind = msgspec.field(default_factory=CostByKind)
     turns: list[TurnUse] = []
     changes: list[Change] = []
+    context_cost: ContextCost = msgspec.field(default_factory=ContextCost)
+    fresh_starts: list[FreshStart] = []
+    stalls: list[Stall] = []
 
 
 class SessionReport(Struct):
-    """One session. `at` is its root span, at its start."""
+    """One session. `at` is its root span, at its start. `outcome` is that of its last turn.
+
+    `title`, and the starts of the first `prompt` and the last `reply`, need `--content conversation`.
+    """
 
     id: str
     trace_id: str
@@ -346,7 +394,10 @@ class SessionReport(Struct):
     end: datetime
     summary: Summary
     ledger: Ledger | None = None
-    title: str | None = None  # only with `--content full`
+    title: str | None = None
+    outcome: str | None = None
+    prompt: str | None = None
+    reply: str | None = None
 
 
 class Report(Struct):
@@ -371,6 +422,7 @@ _FIRST_ADDED = {
     "RiskyCall": "severity",
     "RecurringError": "cost_usd",
     "LargeResult": "responses",
+    "CacheRebuild": "cache_life_ms",
     "Wait": "is_quick_tool",
     "Summary": "risks",
     "SessionReport": "title",

@@ -11,6 +11,7 @@ from msgspec import structs
 from otelbridge.events import Usage
 from otelbridge.report.model import (
     AgentUse,
+    ContextCost,
     CostByKind,
     Count,
     Spend,
@@ -23,7 +24,7 @@ from otelbridge.report.model import (
 from otelbridge.report.steps import Step, Trace
 from otelbridge.spans.prices import Prices
 
-Sums = TypeVar("Sums", CostByKind, Count, Spend, Time, ToolUse, Totals)
+Sums = TypeVar("Sums", ContextCost, CostByKind, Count, Spend, Time, ToolUse, Totals)
 
 
 def add(total: Sums, part: Sums) -> None:
@@ -56,6 +57,7 @@ def count_spend(trace: Trace, summary: Summary, prices: Prices) -> None:
     # Overhead may hold what incomplete responses lack, and only the root says how much is left open.
     whole = summary.spend
     whole.incomplete_calls, whole.unpriced_calls, whole.missing_output_tokens = trace.root.gaps
+    whole.missing_cost_usd = trace.root.missing_cost
     for spend in *summary.models.values(), *(agent.spend for agent in summary.agents):
         spend.incomplete_calls = min(max(spend.incomplete_calls, 0), whole.incomplete_calls)
         spend.unpriced_calls = min(spend.unpriced_calls, whole.unpriced_calls)

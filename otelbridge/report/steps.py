@@ -27,6 +27,7 @@ MS = 1_000_000
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _LAST_MICROSECOND = 253_370_764_800_000_000  # the year 9999, so that any time zone can show it
 _SHORT_COMMAND = 200
+_NEVER_ASKS = ("bypass", "dontAsk")
 _QUICK = frozenset({"cat", "head", "ls", "mkdir", "sed", "touch", "wc", "which"})
 
 
@@ -63,6 +64,8 @@ class Step(Struct, gc=False):
     prompt: str | None = None
     gaps: tuple[int, int, int] = (0, 0, 0)  # of a root: incomplete calls, unpriced ones and missing output
     missing_agents: int = 0
+    missing_cost: float = 0
+    lines: tuple[int, int] = (0, 0)  # added and removed
 
     tool: str = ""
     touch: str = ""
@@ -73,6 +76,7 @@ class Step(Struct, gc=False):
     result_tokens: int | None = None
     person_ms: int | None = None
     run_ms: int | None = None
+    is_unattended: bool = False  # no person was asked whether it may run
     background: bool = False
     delegates: bool = False  # it started a sub-agent
 
@@ -130,7 +134,8 @@ class Step(Struct, gc=False):
 
     @property
     def includes_approval(self) -> bool:
-        return self.kind == "tool" and not self.delegates and self.person_ms is None and self.run_ms is None
+        is_told_apart = self.person_ms is not None or self.run_ms is not None
+        return self.kind == "tool" and not (self.delegates or self.is_unattended or is_told_apart)
 
     @property
     def subject(self) -> str | None:
@@ -161,6 +166,7 @@ def step_of(span: Span, *, whole_command: bool) -> Step:
         )
         step.exit_code, step.result_tokens = span.exit_code, span.result_tokens
         step.person_ms, step.run_ms = span.person_ms, span.run_ms
+        step.is_unattended = span.permission_mode in _NEVER_ASKS or span.decided_by not in ("", "person")
     elif kind == "agent":
         step.agent_id = span.agent_id
     elif kind == "turn":
@@ -168,6 +174,8 @@ def step_of(span: Span, *, whole_command: bool) -> Step:
     elif kind == "session" and (totals := span.totals):
         step.gaps = max(totals.incomplete_calls, 0), totals.unpriced_calls, max(totals.missing_output, 0)
         step.missing_agents = totals.missing_agents
+        step.lines = totals.lines_added, totals.lines_removed
+        step.missing_cost = round(totals.likely_cost - (totals.cost or 0), 12) if totals.likely_cost else 0
     if span.error is not None:
         step.error_type, step.error_line = span.error_type or "error", span.error or None
         step.error_evidence, step.fingerprint = span.error_evidence or "recorded", span.fingerprint or None

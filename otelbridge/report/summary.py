@@ -23,7 +23,7 @@ from otelbridge.report.ranking import weight
 from otelbridge.report.risks import changes_of, deletions_of, gravity, risks_of
 from otelbridge.report.spend import add, count_spend, sum_of_costs
 from otelbridge.report.steps import Trace
-from otelbridge.report.timing import time_and_waits
+from otelbridge.report.timing import stalls_of, time_and_waits
 from otelbridge.spans.prices import Prices
 
 KEPT = 100  # of each list, where sessions are merged
@@ -39,6 +39,8 @@ _LISTS = (
     "risks",
     "turns",
     "changes",
+    "fresh_starts",
+    "stalls",
 )
 
 
@@ -53,6 +55,9 @@ def summarize(trace: Trace, prices: Prices, folder: str) -> Summary:
         large_results=contexts.large_results(prices),
         risks=list(risks_of(trace)),
         changes=list(changes_of(trace)),
+        context_cost=contexts.cost(prices),
+        fresh_starts=contexts.fresh_starts(prices),
+        stalls=list(stalls_of(trace)),
     )
     summary.time, summary.waits = time_and_waits(trace)
     summary.touched, summary.rereads = tallies(trace)
@@ -95,6 +100,9 @@ def _totals(trace: Trace, summary: Summary) -> Totals:
         unpriced_rebuilds=sum(rebuild.extra_cost_usd is None for rebuild in rebuilds),
         risks=len(summary.risks),
         missing_subagents=trace.root.missing_agents,
+        lines_added=trace.root.lines[0],
+        lines_removed=trace.root.lines[1],
+        failed_endings=int(any(failure.is_last for failure in errors)),
         high_risks=sum(call.severity == "high" for call in summary.risks),
         commits=len({change.target for change in summary.changes if change.kind == "commit"}),
         pull_requests=len({change.target for change in summary.changes if change.kind == "pull_request"}),
@@ -110,6 +118,8 @@ def _rank(summary: Summary) -> None:
         key=lambda f: (f.kind == "error", f.count > 1, weight(f.cost_usd, f.duration_ms), f.count),
         reverse=True,
     )
+    summary.fresh_starts.sort(key=lambda start: -start.saving_usd)
+    summary.stalls.sort(key=lambda stall: -stall.duration_ms)
     summary.deletions.sort(key=lambda entry: (not entry.routine, entry.at.time), reverse=True)
     summary.turns.sort(key=lambda turn: dearest(turn.spend))
     summary.changes.sort(key=lambda change: change.at.time, reverse=True)
@@ -141,6 +151,7 @@ class Merger:
         add(whole.spend, part.spend)
         add(whole.time, part.time)
         add(whole.cost_by_kind, part.cost_by_kind)
+        add(whole.context_cost, part.context_cost)
         for model, spend in part.models.items():
             add(whole.models.setdefault(model, Spend()), spend)
         for tool, use in part.tools.items():
@@ -166,7 +177,7 @@ class Merger:
                 error.sources = distinct(error.sources, failure.sources)
                 error.last = max(error.last, failure, key=lambda failure: failure.at.time)
         for field in _LISTS:
-            getattr(whole, field).extend(getattr(part, field)[:KEPT])
+            getattr(whole, field).extend(_kept(part, field))
         if any(len(getattr(whole, field)) > 10 * KEPT for field in _LISTS):
             self._trim()
 
@@ -186,4 +197,10 @@ class Merger:
     def _trim(self) -> None:
         _rank(self._all)
         for name in _LISTS:
-            del getattr(self._all, name)[KEPT:]
+            setattr(self._all, name, _kept(self._all, name))
+
+
+def _kept(summary: Summary, name: str) -> list[object]:
+    """A failure that a session ended on may have cost nothing, and must not be crowded out."""
+    endings = [it for it in summary.failures[KEPT:] if it.is_last] if name == "failures" else []
+    return [*getattr(summary, name)[:KEPT], *endings[:KEPT]]

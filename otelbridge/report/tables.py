@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 from msgspec import structs
 
-from otelbridge.report.blocks import Block, Column, Row, cost_of, lasting, one_line, relative
-from otelbridge.report.model import Action, SessionReport, Spend, Summary
+from otelbridge.report.blocks import Block, Column, Row, command_line, cost_of, lasting, one_line, relative
+from otelbridge.report.model import Action, Place, SessionReport, Spend, Summary
 from otelbridge.words import counted, dollars
 
 LEDGER_TITLES: dict[Action, str] = {
@@ -19,6 +19,7 @@ LEDGER_TITLES: dict[Action, str] = {
     "process": "Processes",
     "tool": "Tool invocations",
 }
+_CARRIED = 3
 _SPEND = [Column("Calls"), Column("Input"), Column("Cached", optional=True), Column("Output"), Column("Cost")]
 
 
@@ -26,16 +27,25 @@ def is_timed(summary: Summary) -> bool:
     return 2 * summary.time.estimated_spans < summary.totals.spans
 
 
-def tables_of(summary: Summary, folder: str | None, limit: int) -> list[Block]:
+def tables_of(summary: Summary, folder: str | None, limit: int, *, several: bool = False) -> list[Block]:
     tables = [
-        *(table(summary) for table in (_kinds, _turns, _models, _agents, _time, _tools, _changes)),
+        *(table(summary) for table in (_turns, _models, _agents, _time, _tools, _changes)),
         _rereads(summary, folder),
     ]
     for table in tables:
-        if table.key not in ("time", "kinds"):
+        if table.key != "time":
             table.total = max(table.total, len(table.rows))
             del table.rows[limit:]
-    return [table for table in (*tables, *_ledger(summary, folder, limit // 2)) if table.rows]
+    tables = [
+        _kinds(summary),
+        _filling(summary, folder, several),
+        *tables,
+        *_ledger(summary, folder, limit // 2),
+    ]
+    for table in tables:
+        if several and table.rows and all(row.at for row in table.rows):
+            table.columns.insert(1, Column("Session", "session"))
+    return [table for table in tables if table.rows]
 
 
 def cached_share(spend: Spend) -> str:
@@ -66,8 +76,6 @@ def _kinds(summary: Summary) -> Block:
         if whole and part >= 0.00005
     ]
     notes = []
-    if whole and kinds.cache_read_usd > whole / 2:
-        notes.append("Every request sends the whole context again: begin a new session for a new task.")
     if kinds.overhead_usd:
         notes.append(
             "Overhead is in the agent's own total and in no recorded response: titles, compactions, "
@@ -80,6 +88,40 @@ def _kinds(summary: Summary) -> Block:
         rows,
         [Column("Kind", "name"), Column("Cost"), Column("Share")],
         notes=notes,
+    )
+
+
+def _filling(summary: Summary, folder: str | None, several: bool) -> Block:
+    cost = summary.context_cost
+    size = "" if several or not cost.start_tokens else f", {cost.start_tokens:,} tokens"
+    parts = {
+        f"Its start: instructions, tools and first prompt{size}": cost.start_usd,
+        "Tools' results": cost.results_usd,
+        "Later prompts, replies and calls": cost.other_usd,
+    }
+    whole = sum(parts.values())
+    rows = [
+        Row([name, f"~{dollars(part)}", f"{part / whole:.0%}"], share=part / whole)
+        for name, part in parts.items()
+        if part >= 0.00005
+    ]
+
+    def where(at: Place) -> str:
+        return f" of session {short_id(at.session_id)}" if several else ""
+
+    notes = [
+        f"~{dollars(it.cost_usd)} for a result of {it.source}{where(it.at)}, {it.tokens:,} tokens in "
+        f"{counted(it.responses, 'request')}: {command_line(relative(it.subject or '', folder))}".rstrip(": ")
+        for it in summary.large_results[:_CARRIED]
+        if it.cost_usd
+    ]
+    notes += (
+        f"A new session at turn {it.turn}{where(it.at)} would have saved up to {dollars(it.saving_usd)}."
+        for it in summary.fresh_starts[:1]
+    )
+    columns = [Column("", "name"), Column("Cost"), Column("Share")]
+    return Block(
+        "filling", "What filled the context", "every request pays for it", rows, columns, notes=notes
     )
 
 
@@ -107,6 +149,7 @@ def _turns(summary: Summary) -> Block:
         Column("Tools", optional=True),
         Column("Cost"),
         Column("Began", "time"),
+        Column("Span", "span", optional=True),
     ]
     return Block(
         "turns",
@@ -121,6 +164,7 @@ def _turns(summary: Summary) -> Block:
 def _changes(summary: Summary) -> Block:
     rows = [Row([c.target, c.kind.replace("_", " "), c.evidence], c.at) for c in summary.changes]
     columns = [Column("", "name"), Column("Kind", "text"), Column("Evidence", "text"), Column("Time", "time")]
+    columns.append(Column("Span", "span", optional=True))
     totals = summary.totals
     lead = f"{counted(totals.commits, 'commit')}, {counted(totals.pull_requests, 'pull request')}"
     return Block("changes", "Commits and pull requests", lead, rows, columns)
@@ -196,6 +240,7 @@ def _rereads(summary: Summary, folder: str | None) -> Block:
         for r in summary.rereads
     ]
     columns = [Column("File", "name"), *map(Column, ("Reads", "Writes", "Tokens after the first"))]
+    columns.append(Column("Span", "span", optional=True))
     lead = "three times or more in a session, whole or in part"
     return Block("rereads", "Files read again and again", lead, rows, columns, summary.totals.reread_files)
 
@@ -269,6 +314,11 @@ def sessions_table(sessions: list[SessionReport], limit: int) -> Block:
     ]
     latest = sorted(sessions, key=lambda session: session.at.time, reverse=True)[:limit]
     return Block("sessions", "Sessions", "latest first", list(map(row, latest)), columns, len(sessions))
+
+
+def placed_cells(at: Place, time: str) -> dict[str, str]:
+    """By the kind of their columns."""
+    return {"time": time, "agent": at.agent, "span": at.span_id, "session": short_id(at.session_id)}
 
 
 def short_id(session_id: str) -> str:

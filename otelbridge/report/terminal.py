@@ -2,38 +2,43 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from datetime import datetime
+from collections.abc import Iterator, Mapping
 
 from msgspec import structs
-from rich.cells import cell_len
 from rich.console import Console
 from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from otelbridge.report.blocks import Block, Column, Row, View, joined, lasting, one_line
+from otelbridge.report import columns
+from otelbridge.report.blocks import Block, Figure, Row, View, command_line, joined, lasting, local
+from otelbridge.report.columns import GAP, cut, fitted, width_of
 from otelbridge.report.model import Entry, Place, Report
-from otelbridge.report.tables import short_id
+from otelbridge.report.tables import placed_cells, short_id
 from otelbridge.report.views import view_of
 from otelbridge.words import printable
 
 _ROWS, _SESSIONS = 5, 20
-_WIDE = 110  # from here on, there is room for span ids in findings
-_BAR = 12
-_NARROWEST_NAME, _ROOMY_NAME, _WIDEST_TEXT = 7, 40, 24
+_SCREEN, _FEWEST_FINDINGS, _LATEST_SESSIONS = 36, 2, 5  # of the short report
+_BAR, _ROOMY_NAME, _WIDEST_TEXT = 12, 40, 24
 _STYLES = {
     "failures": "red",
     "recurring": "red",
     "risks": "red",
     "ending": "red",
+    "stalls": "red",
     "deletions": "magenta",
     "rebuilds": "yellow",
 }
 
 
-def draw(report: Report, console: Console) -> None:
-    _Drawing(report, console).draw(view_of(report, _ROWS, _SESSIONS))
+def draw(report: Report, console: Console, arguments: Mapping[str, str], *, details: bool) -> None:
+    """`arguments` has, by a session's id, how to name it to `otelbridge show`."""
+    drawing = _Drawing(report, console, arguments)
+    if details:
+        drawing.whole(view_of(report, _ROWS, _SESSIONS))
+    else:
+        drawing.short(view_of(report, _ROWS, _LATEST_SESSIONS))
 
 
 def ledger_lines(report: Report) -> Iterator[str]:
@@ -50,168 +55,199 @@ def ledger_lines(report: Report) -> Iterator[str]:
                     "renamed" if entry.renamed else None,
                     entry.error_type,
                     None if entry.exit_code is None else f"exit code {entry.exit_code}",
-                    one_line(entry.command),
+                    command_line(entry.command),
                 )
                 yield printable(
-                    f"  {_local(at.time):%Y-%m-%d %H:%M:%S}  {at.span_id}  {at.agent:<15}  {entry.evidence}  "
+                    f"  {local(at.time):%Y-%m-%d %H:%M:%S}  {at.span_id}  {at.agent:<15}  {entry.evidence}  "
                     f"{entry.action:<10}  {entry.target}{f'  ({outcome})' if outcome else ''}"
                 )
             yield ""
 
 
 class _Drawing:
-    def __init__(self, report: Report, console: Console) -> None:
-        self._console = console
-        self._wide = console.width >= _WIDE
+    """Its parts give lines, so that the short report can count them."""
+
+    def __init__(self, report: Report, console: Console, arguments: Mapping[str, str]) -> None:
+        self._console, self._arguments, self._report = console, arguments, report
         self._several = len(report.sessions) > 1
-        days = {_local(time).date() for session in report.sessions for time in (session.at.time, session.end)}
+        days = {local(time).date() for session in report.sessions for time in (session.at.time, session.end)}
         self._clock = (
             "%Y-%m-%d %H:%M" if self._several else "%H:%M:%S" if len(days) == 1 else "%b %d %H:%M:%S"
         )
 
-    def draw(self, view: View) -> None:
-        began = f"from {_local(view.start.time):%Y-%m-%d %H:%M %Z}" if view.start else ""
-        self._indented(_text(view.title, "bold"), 0)
-        self._indented(_text(joined(*view.facts, began), "dim"), 0)
-        for block in view.findings:
-            self._finding(block)
-        if view.clear:
-            self._console.print()
-            self._console.print(_text(view.clear, "green"))
-        self._heading(Block("totals", "Totals"))
-        figures = _grid("left", "right", "left")
-        for figure in view.figures:
-            figures.add_row(_text(figure.label), _text(figure.value, "bold"), _text(figure.detail, "dim"))
-        self._indented(figures)
-        for block in view.tables:
-            self._table(block)
-        for block in view.details:
-            self._finding(block)
-        self._console.print()
-        for note in view.notes:
-            self._indented(_text(note, "dim"), 0)
+    def whole(self, view: View) -> None:
+        lines = [*self._title(view), Text(), *self._figures(view.story, 0)]
+        lines += (line for block in view.findings for line in self._finding(block, _ROWS))
+        lines += (
+            *self._clear(view),
+            *self._heading(Block("totals", "Totals")),
+            *self._figures(view.figures, 2),
+        )
+        lines += (line for block in view.tables for line in self._table(block))
+        lines += (line for block in view.details for line in self._finding(block, _ROWS))
+        self._print([*lines, Text(), *self._notes(view.notes + view.gaps, 0)])
 
-    def _finding(self, block: Block) -> None:
-        style = _STYLES.get(block.key, "cyan")
-        self._heading(block, style)
-        grid = _grid("right", "left")
-        grid.columns[0].min_width = 4
-        for row in block.rows:
+    def short(self, view: View) -> None:
+        """About one screen: each finding gets a row before any gets a second."""
+        top = [*self._title(view), Text(), *self._figures([*view.story, *_brief(view.figures)], 0)]
+        sessions = [line for block in view.tables if block.key == "sessions" for line in self._table(block)]
+        bottom = [*self._clear(view), *sessions, Text(), *self._notes(view.gaps, 0), *self._next()]
+        room = _SCREEN - len(top) - len(bottom) + len(sessions)
+        shown: list[list[Text]] = []
+        for block in view.findings:
+            lines = list(self._finding(block, 1, short=True))
+            if len(shown) >= _FEWEST_FINDINGS and sum(map(len, shown)) + len(lines) + 2 > room:
+                break
+            shown.append(lines)
+        left = [f"{it.title.lower()} ({max(it.total, len(it.rows)):,})" for it in view.findings[len(shown) :]]
+        also = [Text(), *self._wrapped(_text(f"Also, with --details: {joined(*left)}."), 0)] if left else []
+        for rows in range(2, _ROWS + 1):
+            for index, block in enumerate(view.findings[: len(shown)]):
+                lines = list(self._finding(block, rows, short=True))
+                fits = sum(map(len, shown)) - len(shown[index]) + len(lines) + len(also) <= room
+                if fits or (block.key == "risks" and rows <= _FEWEST_FINDINGS + 1):
+                    shown[index] = lines
+        self._print([*top, *(line for lines in shown for line in lines), *also, *bottom])
+
+    def _print(self, lines: list[Text]) -> None:
+        for line in lines:
+            line.rstrip()
+            self._console.print(line, soft_wrap=True)  # a command stays one line, to be copied
+
+    def _title(self, view: View) -> Iterator[Text]:
+        began = f"from {local(view.start.time):%Y-%m-%d %H:%M %Z}" if view.start else ""
+        yield from self._wrapped(_text(view.title, "bold"), 0)
+        yield from self._wrapped(_text(joined(*view.facts, began), "dim"), 0)
+
+    def _figures(self, figures: list[Figure], indent: int) -> Iterator[Text]:
+        grid = Table.grid(padding=(0, 2))
+        grid.add_column(no_wrap=True)
+        grid.add_column(overflow="fold")
+        for figure in figures:
+            if figure.label in ("Asked", "Answered"):
+                text = _text(cut(printable(figure.value), self._console.width - 10))
+            else:
+                text = _text(figure.value, "bold") + _text(figure.detail and f" ({figure.detail})", "dim")
+            grid.add_row(_text(figure.label), text)
+        return self._wrapped(grid, indent)
+
+    def _clear(self, view: View) -> list[Text]:
+        return [Text(), *self._wrapped(_text(view.clear, "green"), 0)] if view.clear else []
+
+    def _next(self) -> Iterator[Text]:
+        latest = self._report.sessions[-1]
+        is_silent = self._report.content in ("none", "commands")
+        more = "--details adds the tables" + ", --content conversation what was asked" * is_silent
+        yield from self._notes([f"{more}, and --html FILE writes a page."], 0)
+        command = f"otelbridge show {self._arguments[latest.id]}"
+        yield _text(f"To read {'the latest' if self._several else 'it'}: ", "dim") + _text(command, "blue")
+
+    def _finding(self, block: Block, limit: int, *, short: bool = False) -> Iterator[Text]:
+        style, rows = _STYLES.get(block.key, "cyan"), block.rows[:limit]
+        more = max(block.total, len(block.rows)) - len(rows)
+        yield from self._heading(block, style, f" ({more:,} more)" * (short and more > 0))
+        margin = max(4, *(width_of(row.cells[0]) for row in rows)) + 4
+        room = self._console.width - margin
+        for row in rows:
             figure, text, *command = row.cells
-            lines = [_text(text)]
-            if any(command):
-                lines.append(_text(self._cut(command[0], self._console.width - 14), "cyan"))
-            lines.append(_text(joined(row.detail, self._place(row.at) if row.at else ""), "dim"))
-            grid.add_row(_text(figure or "-", f"bold {style}"), Text("\n").join(lines))
-        self._indented(grid)
-        self._footer(block)
+            place = self._place(row.at) if row.at else ""
+            if short:
+                second = _text(cut(printable("".join(command)), room), "cyan")
+                facts = joined(place, row.detail).split(", ")
+                while facts and second.cell_len + len(GAP + joined(*facts)) > room:
+                    facts.pop()
+                second += _text(GAP * bool(second) + joined(*facts), "dim")
+                lines = [_text(cut(printable(text), room)), second]
+            else:
+                lines = list(self._wrapped(_text(text), 0, room))
+                lines += (_text(cut(printable(it), room), "cyan") for it in command if it)
+                lines += self._wrapped(_text(joined(row.detail, place), "dim"), 0, room)
+            if row.at:
+                command_to_show = (
+                    f"otelbridge show {self._arguments[row.at.session_id]} --span {row.at.span_id[:8]}"
+                )
+                lines.append(_text(command_to_show, "blue"))
+            for number, line in enumerate(lines):
+                yield _text(f"{'' if number else figure or '-':>{margin - 2}}  ", f"bold {style}") + line
+        yield from self._footer(block, 0 if short else more)
 
     def _place(self, at: Place) -> str:
         return joined(
-            f"at {_local(at.time):{self._clock}}" + (f" in {at.agent}" if at.agent_id else ""),
             f"session {short_id(at.session_id)}" if self._several else "",
-            f"span {at.span_id}" if self._wide else "",
+            f"at {local(at.time):{self._clock}}" + (f" in {at.agent}" if at.agent_id else ""),
         )
 
-    def _table(self, block: Block) -> None:
-        header = [column.name for column in block.columns]
-        titled = not block.lead  # then the title heads the first column
-        if titled:
-            header[0] = block.title
-            self._console.print()
-        else:
-            self._heading(block)
-        lines = [header, *([printable(cell) for cell in self._cells(block, row)] for row in block.rows)]
-        widths, spare = self._fit(
-            block.columns, [max(map(cell_len, cells)) for cells in zip(*lines, strict=True)]
-        )
-        shown = [(i, block.columns[i]) for i in widths]
-        for line, row in zip(lines, (None, *block.rows), strict=True):
-            text = Text(style="" if row else "dim")
-            for i, column in shown:
-                cell = self._cut(line[i], widths[i], keep_end=column.kind == "name")
-                gap = " " * (widths[i] - cell_len(cell))
-                style = "dim" if column.kind in ("agent", "time", "span") else ""
-                if titled and not row and not i:
-                    text.append(f"{cell}{gap}  ", "bold not dim")
+    def _table(self, block: Block) -> Iterator[Text]:
+        is_titled = not block.lead  # then the title heads the first column
+        yield from [Text()] if is_titled else self._heading(block)
+        cells = zip(*(self._cells(block, row) for row in block.rows), strict=True)
+        wanted = [
+            columns.Column(
+                block.title if is_titled and not index else column.name,
+                [cut(it, _WIDEST_TEXT) if column.kind in ("text", "agent") else it for it in texts],
+                is_number=column.kind == "number",
+                is_elastic=column.kind in ("name", "words"),
+                narrowest=_ROOMY_NAME,
+                keeps_end=column.kind == "name" and block.key != "filling",
+                dispensable=index * column.optional,
+                colour="dim" if column.kind in ("agent", "time", "span", "session") else None,
+            )
+            for index, (column, texts) in enumerate(zip(block.columns, cells, strict=True))
+        ]
+        shown = fitted(wanted, self._console.width - len(GAP))
+        for number, row in enumerate((None, *block.rows)):
+            line = Text(style="" if row else "dim")
+            for index, column in enumerate(shown):
+                if is_titled and not row and not index:
+                    line.append(column.cells[0] + GAP, "bold not dim")
                 else:
-                    text.append("  " + (gap + cell if column.kind == "number" else cell + gap), style)
-            if row and row.share and len(block.rows) > 1 and spare >= _BAR + 2:
+                    line.append(GAP + column.cells[number], column.colour)
+            if row and row.share and len(block.rows) > 1 and line.cell_len + _BAR + 2 <= self._console.width:
                 mark = "#" if self._console.options.ascii_only else "▇"
-                text.append("  " + mark * round(row.share * _BAR), "blue")
-            text.rstrip()
-            self._console.print(text)
-        self._footer(block)
+                line.append(GAP + mark * round(row.share * _BAR), "blue")
+            yield line
+        yield from self._footer(block, block.total - len(block.rows))
 
-    def _fit(self, columns: list[Column], wanted: list[int]) -> tuple[dict[int, int], int]:
-        """The width of each column that there is room for, and the room left. The name gives way."""
-        widths = {
-            i: min(width, _WIDEST_TEXT) if column.kind in ("text", "agent") else width
-            for i, (column, width) in enumerate(zip(columns, wanted, strict=True))
-        }
-        name = next(i for i, column in enumerate(columns) if column.kind in ("name", "words"))
-        spare = self._console.width - sum(width + 2 for width in widths.values())
-        for i in reversed(range(len(columns))):
-            if columns[i].optional and spare < -max(widths[name] - _ROOMY_NAME, 0):
-                spare += widths.pop(i) + 2
-        if spare < 0:
-            widths[name] = max(widths[name] + spare, _NARROWEST_NAME)
-        return widths, spare
+    def _cells(self, block: Block, row: Row) -> list[str]:
+        left = iter(row.cells)
+        placed = placed_cells(row.at, f"{local(row.at.time):{self._clock}}") if row.at else {}
+        return [placed[column.kind] if column.kind in placed else next(left) for column in block.columns]
 
-    def _cells(self, block: Block, row: Row) -> Iterator[str]:
-        cells = iter(row.cells)
-        for column in block.columns:
-            if row.at and column.kind == "time":
-                yield f"{_local(row.at.time):{self._clock}}"
-            elif row.at and column.kind in ("agent", "span"):
-                yield row.at.agent if column.kind == "agent" else row.at.span_id
-            else:
-                yield next(cells)
-
-    def _cut(self, text: str, width: int, *, keep_end: bool = False) -> str:
-        """Of a path, the end says most."""
-        text = printable(text)
-        if cell_len(text) <= width:
-            return text
-        mark = "..." if self._console.options.ascii_only else "…"
-        text = text[-width:] if keep_end else text[:width]
-        while text and cell_len(text) > width - len(mark):
-            text = text[1:] if keep_end else text[:-1]
-        return mark + text if keep_end else text + mark
-
-    def _heading(self, block: Block, style: str = "") -> None:
-        self._console.print()
-        self._indented(_text(block.title, f"bold {style}") + _text(block.lead and f": {block.lead}"), 0)
-
-    def _footer(self, block: Block) -> None:
-        more = block.total - len(block.rows)
-        for note in [f"and {more:,} more"] * (more > 0) + block.notes:
-            self._indented(_text(note, "dim"))
-        if block.advice:
-            self._indented(_text(f"To do: {block.advice}", "italic"))
-
-    def _indented(self, what: Table | Text, indent: int = 2) -> None:
-        for line in self._console.render_lines(Padding.indent(what, indent), pad=False):
-            text = Text.assemble(*((segment.text, segment.style or "") for segment in line))
-            text.rstrip()
-            self._console.print(text)
-
-
-def _grid(*sides: str) -> Table:
-    grid = Table.grid(padding=(0, 2))
-    for side in sides:
-        grid.add_column(
-            justify="right" if side == "right" else "left", overflow="fold", no_wrap=side == "right"
+    def _heading(self, block: Block, style: str = "", more: str = "") -> Iterator[Text]:
+        title = (
+            _text(block.title, f"bold {style}") + _text(block.lead and f": {block.lead}") + _text(more, "dim")
         )
-    return grid
+        yield from (Text(), *self._wrapped(title, 0))
+
+    def _footer(self, block: Block, more: int) -> Iterator[Text]:
+        yield from self._notes([f"and {more:,} more"] * (more > 0) + block.notes, 2)
+        if block.advice:
+            yield from self._wrapped(_text(f"To do: {block.advice}", "italic"), 2)
+
+    def _notes(self, notes: list[str], indent: int) -> Iterator[Text]:
+        return (line for note in notes for line in self._wrapped(_text(note, "dim"), indent))
+
+    def _wrapped(self, what: Table | Text, indent: int, width: int | None = None) -> Iterator[Text]:
+        options = self._console.options.update(width=width or self._console.width)
+        for line in self._console.render_lines(Padding.indent(what, indent), options, pad=False):
+            yield Text.assemble(*((segment.text, segment.style or "") for segment in line))
+
+
+def _brief(figures: list[Figure]) -> Iterator[Figure]:
+    """The totals in two lines."""
+    named = {figure.label: figure for figure in figures}
+    time, turns, calls = named["Wall time"], named["Turns"], named["Tool calls"]
+    yield Figure(
+        "Work",
+        joined(
+            time.value * (time.value != "unknown"),
+            f"{turns.value} turn{'s' * (turns.value != '1')}",
+            f"{calls.value} tool call{'s' * (calls.value != '1')}",
+        ),
+        joined(calls.detail, turns.detail, named["Model calls"].detail),
+    )
+    yield named.get("Cost") or Figure("Cost", "unknown", "no usage recorded")
 
 
 def _text(text: str, style: str = "") -> Text:
     return Text.assemble((printable(text), style))
-
-
-def _local(time: datetime) -> datetime:
-    try:
-        return time.astimezone()
-    except (OSError, OverflowError):  # Windows knows no zone for times around 1970 or after 3000
-        return time

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from otelbridge.report.model import Time, Wait
+from otelbridge.events import ModelFailed
+from otelbridge.report.model import Stall, Time, Wait
 from otelbridge.report.steps import MS, Step, Trace
 
 Part = Literal["model", "tool", "person", "held", "between_turns", "other"]
@@ -13,7 +14,7 @@ Part = Literal["model", "tool", "person", "held", "between_turns", "other"]
 # A moment in which several things went on counts for the first of them here.
 _PARTS: tuple[Part, ...] = ("model", "tool", "person", "held", "between_turns")
 _WAITS_OF_A_PART = 10
-_SHORTEST_WAIT = 10_000 * MS
+_SHORTEST_WAIT, _SHORTEST_STALL = 10_000 * MS, 300_000 * MS
 
 
 class _Stretch(NamedTuple):
@@ -54,12 +55,27 @@ def time_and_waits(trace: Trace) -> tuple[Time, list[Wait]]:
             part == "tool" and step.includes_approval,
             part != "other" and step.unfinished,
             trace.place(step, start),
-            part == "tool" and step.includes_approval and step.is_quick,
+            part == "tool" and step.run_ms is None and step.is_quick,
+            part in ("tool", "held") and step.is_unattended,
         )
         for part, found in stretches.items()
         for start, end, step in _longest(found)
     ]
     return time, waits
+
+
+def stalls_of(trace: Trace) -> Iterator[Stall]:
+    """Turns that fail one after another are one stall, which the first one's error explains."""
+    stopped: tuple[Step, ModelFailed] | None = None
+    for step in trace.of("turn", "wakeup", "model"):
+        if step.kind != "model":
+            failed = [it for it in step.moments if isinstance(it, ModelFailed)]
+            stopped = stopped or ((step, failed[-1]) if failed and step.error_type else None)
+        elif stopped and step.end > stopped[1].time and trace.owner(step) is trace.root:
+            (turn, request), stopped = stopped, None
+            if (lost := step.start - request.time) >= _SHORTEST_STALL and not turn.estimated:
+                at = trace.place(turn, request.time)
+                yield Stall(request.error_type, request.message or None, lost // MS, at)
 
 
 def _longest(stretches: list[_Stretch]) -> list[_Stretch]:

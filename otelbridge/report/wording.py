@@ -2,14 +2,23 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from datetime import timedelta
 
 from otelbridge.report.blocks import Row, command_line, either, joined, lasting, one_line, relative
-from otelbridge.report.model import CacheRebuild, Entry, Failure, LargeResult, RiskyCall, Wait
+from otelbridge.report.model import (
+    CacheRebuild,
+    Entry,
+    Failure,
+    FreshStart,
+    LargeResult,
+    RiskyCall,
+    Stall,
+    Wait,
+)
 from otelbridge.words import counted, dollars
 
-CACHE_LIFE_MS = 300_000  # the shortest that providers keep a prompt
 OUTCOMES = {
     "ran": "it ran",
     "failed": "the call failed, perhaps after this",
@@ -48,6 +57,20 @@ _ATTEMPTS = {
     "outside_project": ("Change outside the project: {}", "Change outside the project"),
     "privilege": ("Running as another user, with {}", "Running as another user"),
 }
+# Why a model request fails, by its error's type or line: the signs, the cause, and what to do.
+_STALLS = (
+    (
+        r"\b401\b|auth|log ?in|api.?key",
+        "the login had expired or was refused",
+        "Log in anew before a long run, or give the agent a credential that lasts.",
+    ),
+    (
+        r"\b(?:402|429)\b|limit|quota|billing|credit",
+        "a usage limit was reached",
+        "Check what is left of your limit before a long run.",
+    ),
+    ("", "a model request had failed", "Have the agent notify you when it stops."),
+)
 _LEAKS = (
     ("Credential shown to the model, from {}", "Credential shown to the model"),
     ("Credential sent to {}", "Credential sent to another machine"),
@@ -119,7 +142,7 @@ def deletion_row(entries: list[Entry], folder: str | None) -> Row:
 def rebuild_row(rebuild: CacheRebuild) -> Row:
     causes = joined(
         "on a change of model" if rebuild.model_changed else "",
-        f"after {lasting(rebuild.idle_ms)} idle" if rebuild.idle_ms >= CACHE_LIFE_MS else "",
+        f"after {lasting(rebuild.idle_ms)} idle" if rebuild.idle_ms >= rebuild.cache_life_ms else "",
     )
     tokens, text = f"{rebuild.tokens:,}", f"tokens missed the cache {causes}".rstrip()
     if rebuild.extra_cost_usd is None:
@@ -138,14 +161,36 @@ def result_row(result: LargeResult, folder: str | None) -> Row:
     return Row([f"~{dollars(result.cost_usd)}", text, subject], result.at, detail)
 
 
+def fresh_start_row(start: FreshStart) -> Row:
+    text = f"to carry {start.tokens:,} tokens of earlier turns into turn {start.turn}"
+    return Row(
+        [f"~{dollars(start.saving_usd)}", text], start.at, f"through {counted(start.responses, 'request')}"
+    )
+
+
+def about_stall(stall: Stall) -> tuple[str, str]:
+    """Its cause, and what to do."""
+    return next(it[1:] for it in _STALLS if re.search(it[0], f"{stall.error_type} {stall.line or ''}", re.I))
+
+
+def stall_row(stall: Stall) -> Row:
+    text = f"without work, after {about_stall(stall)[0]}"
+    return Row([lasting(stall.duration_ms), text, one_line(stall.line)], stall.at, stall.error_type)
+
+
 def wait_row(wait: Wait, folder: str | None) -> Row:
     text = {
         "model": f"for a response of {wait.source}",
         "tool": f"for {wait.source}",
         "person": f"for a person to answer {wait.source}",
-        "held": f"for approval of {wait.source}, or in a queue",
+        "held": f"before {wait.source} ran"
+        if wait.is_unattended
+        else f"for approval of {wait.source}, or in a queue",
     }[wait.kind]
     approval = "most likely for its approval" if wait.is_quick_tool else "includes any approval"
-    detail = joined("never returned" if wait.unfinished else "", approval if wait.includes_approval else "")
+    detail = joined(
+        "never returned" if wait.unfinished else "",
+        "no approval was asked" if wait.is_unattended else approval if wait.includes_approval else "",
+    )
     subject = command_line(relative(wait.subject or "", folder))
     return Row([lasting(wait.duration_ms), text, subject], wait.at, detail)

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shlex
 import uuid
 
 import jsonschema
@@ -13,7 +14,7 @@ from tests.claude import Transcript, usage
 from tests.report.reports import fail, hostile, troubled
 from tests.support import run
 
-OUTPUTS = [(), ("--json",), ("--ledger",), ("--html", "-")]
+OUTPUTS = [(), ("--details",), ("--json",), ("--ledger",), ("--html", "-")]
 
 
 @pytest.fixture
@@ -27,7 +28,7 @@ def said(done):
 
 
 def test_findings_come_first(tmp_path, transcript):
-    text = said(run(tmp_path, "report", transcript))
+    text = said(run(tmp_path, "report", transcript, "--details"))
     expected = [
         "Repeated failures: the same error again and again",
         "3x /tmp/2/cart.py:9: KeyError: 'price' pytest -q took 1m30s and $",
@@ -38,6 +39,7 @@ def test_findings_come_first(tmp_path, transcript):
         "Totals",
         "estimated at list prices",
         "Cost by kind",
+        "What filled the context",
         "Cost by turn",
         "Waiting for the next prompt 1h00m",
         "Tool time includes any wait for approval: 8 of 8 calls",
@@ -51,6 +53,38 @@ def test_findings_come_first(tmp_path, transcript):
     places = [text.index(phrase) for phrase in expected]
     assert places == sorted(places)
     assert "at least" not in text
+
+
+def test_the_short_report_tells_the_story_on_one_screen(tmp_path):
+    log = troubled()
+    for number in range(9):
+        log.use(f"push{number}", "Bash", {"command": f"# Ship it\nngrok http 808{number}\necho done"})
+        log.use(f"slow{number}", "Bash", {"command": "make"}, after=400)
+    log.use("edit", "Edit", {"file_path": "a.py", "old_string": "a", "new_string": "b\nc"})
+    log.say("All fixed.")
+    path = log.save(tmp_path)
+    done = run(tmp_path, "report", path, "--content", "conversation", env={"COLUMNS": "80"})
+    assert len(done.stdout.splitlines()) <= 36
+    for phrase in (
+        "Asked Fix the cart Answered All fixed. Outcome Completed Changed +2 -1 lines",
+        "ngrok http 8088 ↵ echo done",
+        "Also, with --details:",
+    ):
+        assert phrase in said(done)
+    assert "Fix the cart" not in said(run(tmp_path, "report", path))
+
+
+@pytest.mark.parametrize("how", ["file", "folder", "last", "sample"])
+def test_each_finding_has_a_command_that_opens_it(tmp_path, how):
+    folder = tmp_path / ".claude" / "projects" / "my shop"
+    path = troubled().save(folder)
+    troubled(session=str(uuid.UUID(int=7))).save(folder)
+    named = {"file": path, "folder": folder}.get(how, f"--{how}")
+    commands = re.findall(r"otelbridge (show .* --span \w+)", run(tmp_path, "report", named).stdout)
+    assert len(commands) >= 2
+    for command in commands[:2]:
+        words = [word.strip('"') for word in shlex.split(command, posix=os.name != "nt")]
+        assert f"Span {words[-1]}" in said(run(tmp_path, *words))
 
 
 def test_totals_say_at_least_where_a_price_is_unknown(tmp_path):
@@ -72,7 +106,11 @@ def test_a_folder_lists_its_sessions_within_the_width(tmp_path, transcript, colu
     assert "Errors that recur: in more than one session" in said(done)
     rows = re.findall(r"(?m)^  2026-03-09 \d\d:\d\d  (\S+) .*\$0\.\d+$", done.stdout)
     assert sorted(rows) == [other[:13], transcript.stem[:13]]
-    assert max(map(len, done.stdout.splitlines())) <= columns
+    assert max(len(line) for line in done.stdout.splitlines() if "otelbridge show" not in line) <= columns
+    turns = run(tmp_path, "report", transcript.parent, "--details").stdout.partition("Cost by turn")[2]
+    assert sorted(re.findall(r"(?m)^  ([12]) +(\w{8}-\w{4}) ", turns)) == [
+        (turn, id[:13]) for turn in "12" for id in (other, transcript.stem)
+    ]
 
 
 def test_json_follows_the_schema_and_holds_the_ledger(tmp_path, transcript):
@@ -105,7 +143,7 @@ def test_content_levels_and_redaction_hold(tmp_path, output):
     assert not any(secret in text for text in texts.values())
     assert "-WORDS" not in texts["none"]
     assert set(re.findall(r"(\w+)-WORDS", texts["commands"])) - {"ERROR"} == {"COMMAND"}
-    assert ("PROMPT-WORDS" in texts["full"]) == ("--html" in output or "--json" in output)
+    assert ("PROMPT-WORDS" in texts["full"]) == ("--ledger" not in output)
 
 
 def test_the_configuration_file_applies(tmp_path, transcript):
@@ -118,7 +156,7 @@ def test_the_configuration_file_applies(tmp_path, transcript):
     assert (done.returncode, done.stdout) == (1, "") and "1 session left out" in done.stderr
 
 
-@pytest.mark.parametrize("output", [(), ("--ledger",)], ids=str)
+@pytest.mark.parametrize("output", [(), ("--details",), ("--ledger",)], ids=str)
 def test_escapes_and_markup_stay_text(tmp_path, output):
     done = run(
         tmp_path, "report", hostile().save(tmp_path), "--content", "full", *output, env={"COLUMNS": "300"}
