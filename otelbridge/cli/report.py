@@ -76,7 +76,7 @@ def report(
         )
     inputs = Inputs(**input_values)
     page = None if html is None else Page()
-    options = replace(settings.options, trace_per="session")
+    options = replace(settings.options, trace_per="session", whole_texts=page is not None)
     reporter = Reporter(options, inputs.lenient, with_ledger=as_json or ledger, with_page=page is not None)
 
     def draw_later(outcome: Outcome) -> None:

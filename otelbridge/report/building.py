@@ -90,6 +90,7 @@ class Reporter:
                 facts.title, first_prompt, (it.prompt or "" for it in trace.of("turn")), facts.branch
             )
             or None,
+            project=facts.project or None,
             outcome=facts.outcome or None,
             prompt=shortened(root.prompt.strip(), _OPENING) or None,
             reply=shortened(root.reply.strip(), _OPENING) or None,

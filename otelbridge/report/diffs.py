@@ -71,6 +71,11 @@ class Changes:
         for effect in span.effects:
             if effect.action in ("written", "deleted") and effect.target not in told:
                 self._untold[effect.target].append((origin, f"{effect.action} ({effect.evidence})"))
+        for it in span.folded:
+            if it.action != "read":
+                self._untold[it.folder].append(
+                    (origin, f"{counted(it.count, 'file')} {it.action} (observed)")
+                )
         if span.agent_missing:
             self._missing_agents += 1
         elif span.effects_incomplete or (span.unfinished and span.touch == "edit"):

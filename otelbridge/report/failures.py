@@ -102,7 +102,7 @@ def _last_work(trace: Trace) -> Step | None:
 
 def _each(trace: Trace, prices: Prices) -> Iterator[tuple[Failure, str]]:
     """With what tells a failure from others where no output does."""
-    failed = [step for step in trace.steps if step.error_type]
+    failed = [step for step in trace.steps if step.error_type and not step.is_observed]
     costs, last = (_costs(trace, prices), _last_work(trace)) if failed else ({}, None)
     for step in failed:
         is_work, kind = step.kind in ("tool", "process"), _kind(step)

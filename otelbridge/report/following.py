@@ -13,6 +13,7 @@ from otelbridge.engine.session import Engine
 from otelbridge.engine.transcript import Session, Transcript
 from otelbridge.inputs.changes import Changes
 from otelbridge.inputs.checkouts import find_git_root, find_repository
+from otelbridge.inputs.observations import as_they_come
 from otelbridge.inputs.opening import Unreadable
 from otelbridge.inputs.reading import copied_from
 from otelbridge.inputs.sessions import relative_patterns
@@ -81,6 +82,7 @@ class Follower:
             start=session.transcripts[0].header.created,
             find_git_root=find_git_root,
             find_repository=find_repository,
+            observations=as_they_come(session.id, self._skipped),
         )
         self._tails: dict[str, list[Tail]] = {}
         self._count = 0

@@ -48,7 +48,9 @@ def tallies(trace: Trace) -> tuple[list[Touched], list[Reread]]:
                 patterns.add(key)
             if key not in last or effect.time >= last[key][1]:
                 last[key] = step, effect.time, effect.evidence
-            if effect.action == "read" and effect.target != HIDDEN_PATH:
+            # What a test run reads is not shown to the model.
+            is_unseen = effect.evidence == "observed" and effect.tokens is None
+            if effect.action == "read" and effect.target != HIDDEN_PATH and not is_unseen:
                 read_tokens.setdefault(effect.target, []).append(effect.tokens or 0)
         if step.kind == "tool":
             key = "tool", step.tool

@@ -398,6 +398,7 @@ class SessionReport(Struct):
     outcome: str | None = None
     prompt: str | None = None
     reply: str | None = None
+    project: str | None = None  # the name that a repository's clones and worktrees share
 
 
 class Report(Struct):

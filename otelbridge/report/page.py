@@ -10,13 +10,18 @@ from hashlib import sha256
 from importlib.resources import files
 from string import Template
 
+import msgspec
+
 from otelbridge.report.model import Report
 from otelbridge.report.page_data import MAX_BYTES, MAX_SPANS, ROWS, SessionData, encode
 from otelbridge.report.tables import LEDGER_TITLES
 from otelbridge.report.views import view_of
 
 # Modules, each after those that it imports. The page may load nothing, so they become one script.
-_SCRIPTS = "numbers elements address list trace blocks plots details waterfall conversation ledger main"
+_SCRIPTS = (
+    "numbers elements search address list trace blocks sessions plots texts details waterfall conversation "
+    "ledger main"
+)
 _LINKING = re.compile(r"^(?:import [^;]*;\n|export )", re.MULTILINE)
 _MAX_VIEW_BYTES = 15_000_000
 _MAX_LISTED = 5_000
@@ -30,9 +35,11 @@ class Page:
         self._traces: deque[SessionData] = deque()
         self._view_bytes = self._trace_bytes = self._spans = 0
         self._count = 0
+        self._activity: dict[str, msgspec.Raw] = {}
 
     def add(self, session: SessionData) -> None:
         self._count += 1
+        self._activity[session.id] = msgspec.Raw(session.activity)
         self._views.append((session.id, session.view))
         self._view_bytes += len(session.view)
         while self._view_bytes > _MAX_VIEW_BYTES and len(self._views) > 1:
@@ -76,6 +83,7 @@ class Page:
             "shortfall": self.shortfall(report),
             "single": self._count == 1,
             "sessions": [session_id for session_id, _ in self._views],
+            "activity": self._activity if self._count > 1 else {},
             "actions": LEDGER_TITLES,
         }
         yield _data("index", encode(index))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
+from itertools import islice
 from typing import NamedTuple
 
 import msgspec
@@ -9,15 +11,20 @@ from msgspec import Struct
 
 from otelbridge import events as ev
 from otelbridge.report.blocks import joined, lasting
+from otelbridge.report.conversation import Conversation, readable_arguments
+from otelbridge.report.diffs import Line, diff_of
 from otelbridge.report.model import SessionReport
 from otelbridge.report.steps import MS, Step, Trace, shortened
+from otelbridge.report.tables import project_of
 from otelbridge.report.views import session_view
 from otelbridge.spans.facts import Moment, SideEffect
 from otelbridge.spans.span import Span
 
 ROWS = 50  # of a finding
 MAX_SPANS, MAX_BYTES = 50_000, 30_000_000  # of all the waterfalls in a page
-_TEXT_LIMIT = 2_000  # of a tool's; what was said is kept whole
+_TEXT_LIMIT = 2_000  # of a tool's arguments or result; what was said is kept whole
+_DIFF_LINES, _DIFF_WIDTH = 5_000, 10_000
+_QUARTER_HOUR = 900_000 * MS  # every time zone's day begins on one
 
 
 class SessionData(NamedTuple):
@@ -25,6 +32,7 @@ class SessionData(NamedTuple):
     view: bytes
     trace: bytes
     spans: int
+    activity: bytes
 
 
 class _Bar(Struct, omit_defaults=True, gc=False):
@@ -51,28 +59,55 @@ class _Bar(Struct, omit_defaults=True, gc=False):
     requests: list[tuple[float, str, dict[str, str]]] = []  # those that failed
     facts: dict[str, str] = {}
     texts: dict[str, str] = {}
+    markdown: object = None  # the reply, as `markup.tree_of` gives it
+    diff: list[Line] = []
 
 
-class Texts(dict[bytes, dict[str, str]]):
-    """Prompts, replies, results and totals by span id. Of a huge session, only the latest can be shown."""
+class _Kept(NamedTuple):
+    texts: dict[str, str]
+    diff: list[Line]
+    size: int
+
+
+class Texts(dict[bytes, _Kept]):
+    """Prompts, replies, results and diffs by span id. Of a huge session, only the latest can be shown."""
 
     def __init__(self) -> None:
+        self.conversation = Conversation()
         self._size = 0
 
     def keep(self, span: Span) -> None:
+        self.conversation.add(span)
+        has_diff = any(change.diff for change in span.changes)
         texts = {
-            "Arguments": shortened(span.arguments, _TEXT_LIMIT),
-            "Result": shortened(span.result, _TEXT_LIMIT),
+            "Arguments": ""
+            if has_diff and span.touch == "edit"
+            else _cut(readable_arguments(span.arguments)),
+            "Result": _cut(span.result),
             "Prompt": span.prompt,
             "Reasoning": span.reasoning.strip(),
-            "Reply": span.reply.strip(),
+            "Reply": span.reply.strip() * (span.kind == "model"),
             "Usage": span.totals.usage_summary() if span.totals and span.totals.model_calls else "",
         }
-        if found := {label: text for label, text in texts.items() if text}:
-            self[span.span_id] = found
-            self._size += sum(map(len, found.values()))
+        lines = diff_of(span) if has_diff else iter(())
+        diff = [(kind, shortened(text, _DIFF_WIDTH)) for kind, text in islice(lines, _DIFF_LINES)]
+        if more := sum(1 for _ in lines):
+            diff.append(("note", f"# And {more:,} more lines, which otelbridge show --span gives"))
+        if (found := {label: text for label, text in texts.items() if text}) or diff:
+            size = sum(map(len, found.values())) + sum(len(text) for _, text in diff)
+            self[span.span_id] = _Kept(found, diff, size)
+            self._size += size
             while self._size > MAX_BYTES:
-                self._size -= sum(map(len, self.pop(next(iter(self))).values()))
+                self._size -= self.pop(next(iter(self))).size
+
+
+def _cut(text: str) -> str:
+    more = len(text) - _TEXT_LIMIT
+    return (
+        text
+        if more <= 0
+        else f"{text[:_TEXT_LIMIT]}\n[{more:,} more characters, which otelbridge show --span gives]"
+    )
 
 
 def session_data(trace: Trace, report: SessionReport, texts: Texts) -> SessionData:
@@ -84,7 +119,7 @@ def session_data(trace: Trace, report: SessionReport, texts: Texts) -> SessionDa
             break
         step: Step | None = latest
         while step and step.id not in bars:
-            bars[step.id] = bar = encode(_bar(trace, step, texts.get(step.id, {})))
+            bars[step.id] = bar = encode(_bar(trace, step, texts))
             size += len(bar)
             step = trace.parents.get(step.parent_id)
     data = {
@@ -94,8 +129,44 @@ def session_data(trace: Trace, report: SessionReport, texts: Texts) -> SessionDa
         "isIncomplete": bool(report.summary.spend.incomplete_calls),
         "rebuilds": [rebuild.at.span_id for rebuild in report.summary.cache_rebuilds],
         "spans": [msgspec.Raw(bars[step.id]) for step in trace.steps if step.id in bars],
+        # What was said stands in the spans.
+        "conversation": [
+            (
+                depth,
+                it.kind,
+                it.id.hex(),
+                it.label,
+                it.text * (it.kind == "call"),
+                it.note,
+                it.outcome,
+                it.is_risky,
+            )
+            for depth, it in (
+                texts.conversation.under(trace.root.id) if report.prompt or report.reply else ()
+            )
+            if it.id in bars
+        ],
     }
-    return SessionData(report.id, encode(session_view(report, report.summary, ROWS)), encode(data), len(bars))
+    view = session_view(report, report.summary, ROWS)
+    return SessionData(report.id, encode(view), encode(data), len(bars), encode(_activity(trace, report)))
+
+
+def _activity(trace: Trace, report: SessionReport) -> object:
+    """By the quarter hour, so that the page can add up any range of days in its reader's time zone."""
+    sums: defaultdict[int, list[float]] = defaultdict(lambda: [0] * 8)
+    for step in trace.of("turn", "tool", "model", "overhead"):
+        kind, usage, is_call = step.kind, step.usage or ev.Usage(), step.kind == "tool"
+        counts = kind == "turn", is_call, is_call and step.error_type is not None, kind == "model"
+        each = sums[(step.start if kind == "turn" else step.end) // _QUARTER_HOUR * _QUARTER_HOUR // MS]
+        for index, part in enumerate((*counts, usage.input, usage.output, usage.cache_read, step.cost or 0)):
+            each[index] += part
+    spend = report.summary.spend
+    return {
+        "project": project_of(report),
+        "isPriced": spend.cost_usd is not None,
+        "isLowerBound": bool(spend.incomplete_calls or spend.unpriced_calls),
+        "quarters": [(time, *each) for time, each in sums.items()],
+    }
 
 
 def encode(value: object) -> bytes:
@@ -103,7 +174,8 @@ def encode(value: object) -> bytes:
     return msgspec.json.encode(value).replace(b"<", b"\\u003c")
 
 
-def _bar(trace: Trace, step: Step, texts: dict[str, str]) -> _Bar:
+def _bar(trace: Trace, step: Step, kept: Texts) -> _Bar:
+    texts, diff = (kept.get(step.id) or _Kept({}, [], 0))[:2]
     origin = trace.root.start // MS * MS
 
     def offset(time: int) -> float:
@@ -148,7 +220,17 @@ def _bar(trace: Trace, step: Step, texts: dict[str, str]) -> _Bar:
         requests=[(offset(it.time), *_request(it)) for it in step.moments if isinstance(it, ev.ModelFailed)],
         facts={name: str(value) for name, value in facts.items() if value is not None},
         texts=texts,
+        markdown=_markdown(texts.get("Reply", "") * (step.kind == "model")),
+        diff=diff,
     )
+
+
+def _markdown(text: str) -> object:
+    if not text:
+        return None
+    from otelbridge.report.markup import tree_of  # slow to import
+
+    return tree_of(text)
 
 
 def _evidence(effect: SideEffect) -> str:

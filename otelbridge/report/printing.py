@@ -48,7 +48,10 @@ class Printer:
             if facts.title:
                 yield printable(facts.title)
             place = joined(facts.folder, facts.branch and f"on {facts.branch}")
-            yield _dim(joined(place, "its times are stand-ins" * root.estimated))
+            observed = facts.observer and f"observed with {facts.observer}"
+            yield _dim(joined(place, "its times are stand-ins" * root.estimated, observed))
+            if facts.observer_failure:
+                yield style(printable(f"Not all was observed: {facts.observer_failure}"), "yellow")
         self._day, self._is_spaced = "", False
 
     def ending(self, root: Span) -> Iterator[str]:
@@ -131,10 +134,11 @@ class Printer:
             for it in span.effects
         )
         changes = (f"{it.kind.replace('_', ' ')} {it.target} ({it.evidence})" for it in span.vcs_changes)
+        folded = (f"{it.action} {counted(it.count, 'file')} in {it.folder} (observed)" for it in span.folded)
         unseen = ["It may have changed more than this shows."] * span.effects_incomplete
         sections: dict[str, Iterable[str]] = {
             "Risks": (style(f"  {printable(risk)}", "red") for risk in risks),
-            "Effects": (f"  {printable(line)}" for line in (*effects, *changes, *unseen)),
+            "Effects": (f"  {printable(line)}" for line in (*effects, *folded, *changes, *unseen)),
             "Diff": self.diff(diff_of(span)),
             "Command": _indented("" if span.arguments else span.command),
             "Arguments": _indented(readable_arguments(span.arguments)),

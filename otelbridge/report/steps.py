@@ -78,6 +78,7 @@ class Step(Struct, gc=False):
     run_ms: int | None = None
     is_unattended: bool = False  # no person was asked whether it may run
     background: bool = False
+    is_observed: bool = False  # a process under a call, whose time and failure are that call's
     delegates: bool = False  # it started a sub-agent
 
     agent_id: str = ""
@@ -159,9 +160,10 @@ def step_of(span: Span, *, whole_command: bool) -> Step:
         step.tool, step.touch = span.tool, span.touch or ""
         step.incomplete, step.unfinished = span.effects_incomplete, span.unfinished
         step.background = kind == "process" and bool(span.background_id)
+        step.is_observed = kind == "process" and bool(span.observer) and not step.background
         step.command = (span.command if whole_command else shortened(span.command, _SHORT_COMMAND)) or None
         # The same at every content level, so not told by the command line.
-        step.is_command = not step.background and (
+        step.is_command = not (step.background or step.is_observed) and (
             kind == "process" or step.incomplete or span.touch == "shell" or bool(step.programs)
         )
         step.exit_code, step.result_tokens = span.exit_code, span.result_tokens

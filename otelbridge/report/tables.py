@@ -290,11 +290,15 @@ def sessions_table(sessions: list[SessionReport], limit: int) -> Block:
 
     def row(session: SessionReport) -> Row:
         summary = session.summary
-        project = (session.repository or "").replace("\\", "/").rstrip("/").rpartition("/")[2]
         totals = summary.totals
         counts = totals.turns, totals.tool_calls, totals.tool_errors, totals.risks
         wall = lasting(summary.time.wall_ms) if is_timed(summary) else "unknown"
-        names = [short_id(session.id), session.agent, project, *[session.title or ""] * has_titles]
+        names = [
+            short_id(session.id),
+            session.agent,
+            project_of(session),
+            *[session.title or ""] * has_titles,
+        ]
         order: list[float | str] = [session.at.time.timestamp(), *names, summary.time.wall_ms, *counts]
         cells = [*names, wall, *(f"{count:,}" for count in counts), cost_of(summary.spend)]
         return Row(cells, session.at, order=[*order, summary.spend.cost_usd or 0])
@@ -314,6 +318,10 @@ def sessions_table(sessions: list[SessionReport], limit: int) -> Block:
     ]
     latest = sorted(sessions, key=lambda session: session.at.time, reverse=True)[:limit]
     return Block("sessions", "Sessions", "latest first", list(map(row, latest)), columns, len(sessions))
+
+
+def project_of(session: SessionReport) -> str:
+    return session.project or (session.repository or "").replace("\\", "/").rstrip("/").rpartition("/")[2]
 
 
 def placed_cells(at: Place, time: str) -> dict[str, str]:

@@ -100,7 +100,7 @@ def _stretches(trace: Trace) -> Iterator[tuple[Part, _Stretch]]:
             if step.kind == "turn":
                 yield "between_turns", _Stretch(idle_since, step.start, step)
             idle_since = max(idle_since, step.end)
-        elif step.kind in ("tool", "process") and not step.background:
+        elif step.kind in ("tool", "process") and not (step.background or step.is_observed):
             answered = min(step.start + (step.person_ms or 0) * MS, step.end)
             if step.person_ms:
                 yield "person", _Stretch(step.start, answered, step)

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from otelbridge.report.blocks import Figure, View, at_least, cost_of, joined, lasting, one_line
 from otelbridge.report.findings import findings
 from otelbridge.report.model import Report, SessionReport, Summary
-from otelbridge.report.tables import cached_share, is_timed, sessions_table, tables_of
+from otelbridge.report.tables import cached_share, is_timed, project_of, sessions_table, tables_of
 from otelbridge.report.wording import OUTCOME_OF_SESSION
 from otelbridge.words import counted, dollars
 
@@ -23,7 +23,7 @@ def view_of(report: Report, limit: int, sessions_limit: int) -> View:
     else:
         blocks, details, clear = findings(summary, report.recurring_errors, None, limit)
         facts = [joined(*sorted({session.agent for session in sessions}))]
-        if repositories := {session.repository for session in sessions} - {None}:
+        if repositories := set(map(project_of, sessions)) - {""}:
             facts.append(counted(len(repositories), "project"))
         timed = (session.at for session in sessions if is_timed(session.summary))
         start = min(timed, key=lambda at: at.time, default=None)

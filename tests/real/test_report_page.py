@@ -9,10 +9,11 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.claude import START, Transcript, usage
+from tests.cli.test_show import edit
 from tests.real.servers import tool
 from tests.receivers import receiver
 from tests.report.reports import fail, hostile, troubled
-from tests.support import SAMPLE, run
+from tests.support import SAMPLE, replay, run
 
 ROOT = Path(__file__).parents[2]
 ROWS = ".waterfall .row"
@@ -58,6 +59,15 @@ def open_report(browser, tmp_path):
 
 def axis(page):
     return page.locator(".axis span").all_text_contents()
+
+
+def three_days(folder):
+    for day in range(3):
+        log = troubled(
+            session=str(uuid.UUID(int=day + 1)), clock=START + timedelta(days=day), cwd=f"/srv/app{day}"
+        )
+        log.save(folder / "logs")
+    return folder / "logs"
 
 
 def test_findings_ledger_rows_and_plots_lead_to_their_spans(open_report, tmp_path):
@@ -193,12 +203,7 @@ def test_the_mouse_zooms(open_report, browser):
 
 
 def test_a_folder_lists_its_sessions(open_report, tmp_path):
-    for day in range(3):
-        log = troubled(
-            session=str(uuid.UUID(int=day + 1)), clock=START + timedelta(days=day), cwd=f"/srv/app{day}"
-        )
-        log.save(tmp_path / "logs")
-    page = open_report(tmp_path / "logs")
+    page = open_report(three_days(tmp_path))
     expect(page.locator(".sessions tbody tr")).to_have_count(3)
     page.get_by_placeholder("Search sessions").fill("app1")
     page.locator(".sessions tbody a").click()
@@ -235,6 +240,174 @@ def test_a_folders_sessions_sort_its_ledger_is_searched_and_back_keeps_the_place
     expect(projects).to_have_text(expected)
     expect(page.get_by_placeholder("Search the ledger")).to_have_value("deleted app1/old")
     assert page.evaluate("scrollY") == place > 0
+    expect(page.locator("a.entry")).to_be_focused()
+
+    page.get_by_role("button", name="Light or dark").click()
+    theme = page.locator("html").get_attribute("data-theme")
+    page.reload()
+    expect(projects).to_have_text(expected)
+    expect(page.locator("html")).to_have_attribute("data-theme", theme)
+
+
+def test_totals_and_costs_by_day_and_project_follow_the_search_and_the_days(open_report, tmp_path):
+    late = Transcript(clock=START.replace(day=11, hour=23, minute=59), cwd="/srv/app2")
+    late.user("Go")
+    late.say(tokens=usage(0, output=100_000))
+    late.user("Go on", after=120)
+    late.say(tokens=usage(0, output=200_000))
+    late.save(folder := three_days(tmp_path))
+    page = open_report(folder)
+    days, cost = page.locator(".days tbody tr"), page.locator(".figure", has_text="Cost").locator("b")
+    whole = cost.text_content()
+    expect(days.locator("td.name")).to_have_text([f"2026-03-{day:02}" for day in (12, 11, 10, 9)])
+    expect(page.locator(".projects tbody tr").first).to_contain_text("app22")
+    assert len(set(page.locator(".turns td.session").all_text_contents())) == 2  # three ids begin alike
+
+    page.get_by_placeholder("Search sessions").fill(late.session)
+    expect(cost).to_have_text("$4.50")
+    page.get_by_placeholder("Search sessions").fill("")
+    expect(cost).to_have_text(whole)
+    page.get_by_label("From", exact=True).fill("2026-03-12")
+    expect(cost).to_have_text("$3.00")
+    expect(page.locator(".sessions tbody tr")).to_have_count(1)
+    page.get_by_label("From", exact=True).fill("2026-03-10")
+    page.get_by_label("To", exact=True).fill("2026-03-10")
+    expect(page.locator(".projects td.name")).to_have_text(["app1"])
+
+
+def test_an_edit_is_a_diff_and_a_reply_is_rendered(open_report, tmp_path):
+    log = Transcript()
+    log.user("Go")
+    edit(log, "edit", "cart.py", 7, [" same", "-<b>old</b>", *(f"+new line {n}" for n in range(4000))])
+    log.say(
+        "## Done\n\n| Name | Cost |\n|---|---|\n| **tea** | 3 |\n\n```py\nx = 1\n```\n\n3. third\n\n"
+        "[link](https://example.com/a) ![picture](https://example.com/b.png) "
+        "[run](javascript:alert(1)) <i>x</i>"
+    )
+    page = open_report(log.save(tmp_path), "--content", "full")
+    reply = page.locator(".conversation .markdown")
+    expect(reply.locator("td strong")).to_have_text("tea")
+    expect(reply.locator("pre")).to_have_text("x = 1")
+    expect(reply.locator("ol")).to_have_attribute("start", "3")
+    expect(reply).to_contain_text("link (https://example.com/a) [image: picture] (https://example.com/b.png)")
+    expect(reply).to_contain_text("<i>x</i>")
+    assert reply.locator("a, img, i").count() == 0
+
+    page.locator("summary", has_text="1 edit").click()
+    page.locator(".conversation .call a").click()
+    for place in ".conversation", ".details":
+        expect(page.locator(f"{place} .diff del")).to_have_text("-<b>old</b>")
+        expect(page.locator(f"{place} .diff ins").last).to_have_text("+new line 3999")
+    assert page.locator(".details").bounding_box()["width"] > 500
+
+
+def test_a_search_marks_its_matches_and_goes_to_them(open_report, tmp_path):
+    log = Transcript()
+    log.user("Go")
+    log.say("Filler.\n\n" * 200 + "A Needle (one).", stop=None)
+    log.say("Filler.\n\n" * 200, stop=None)
+    log.use("grep", "Bash", {"command": "grep needle a"}, "filler\n" * 200 + "haystack")
+    for name in ".env", ".env.example":
+        log.use(name, "Read", {"file_path": name})
+    log.use("remove", "Bash", {"command": "rm -rf build"})
+    page = open_report(log.save(tmp_path), "--content", "full")
+    page.get_by_role("button", name="Conversation").click()
+    page.get_by_placeholder("Search the conversation").fill("needle")
+    for text, place in ("Needle", ".markdown"), ("needle", ".call"):
+        expect(page.locator(f"{place} mark.current")).to_have_text(text)
+        expect(page.locator("mark.current")).to_be_in_viewport()
+        page.keyboard.press("Enter")
+
+    page.get_by_role("button", name="Waterfall").click()
+    page.get_by_placeholder("Search spans").fill("haystack")
+    page.keyboard.press("Enter")
+    expect(page.locator(".details mark")).to_be_in_viewport()
+
+    for query, targets in ("read .env -example -tool", [".env"]), ("rm -rf", ["Bash rm -rf build"]):
+        page.get_by_placeholder("Search the ledger").fill(query)
+        expect(page.locator("a.entry .target")).to_have_text(targets)
+
+
+def test_a_link_may_be_short_and_a_wrong_one_says_so(open_report, tmp_path):
+    folder = three_days(tmp_path)
+    troubled().save(folder)
+    span = replay(folder / f"{Transcript().session}.jsonl").tool("remove").span_id.hex()
+    page = open_report(folder)
+    for address, fault in (
+        ("session=nothing", "This page has no session nothing."),
+        (f"session=6c1d52be-93f4&span={span[:8]}", None),
+        ("session=6c1d52be&span=0123456789", "This page has no span 0123456789."),
+        ("session=0000", "Several sessions' ids start with 0000."),
+        (f"span={span}", None),
+    ):
+        page.evaluate("address => { location.hash = address }", address)
+        if fault:
+            expect(page.get_by_role("alert")).to_contain_text(fault)
+            expect(page.get_by_role("alert")).to_be_in_viewport()
+        else:
+            expect(page.get_by_role("alert")).to_be_hidden()
+            expect(page.locator(SELECTED)).to_contain_text("rm old.py")
+
+
+def test_a_list_is_one_stop_of_the_tab_key_and_back_restores_the_focus(open_report, tmp_path):
+    log = Transcript()
+    for number in range(200):
+        log.user("Go")
+        log.use(f"read{number}", "Read", {"file_path": f"file{number}.py"})
+    page, keys = (page := open_report(log.save(tmp_path))), page.keyboard
+    stops = "nodes => nodes.filter(node => node.tabIndex >= 0).length"
+    assert page.locator(".entries .list, .entries .list *").evaluate_all(stops) == 1
+    assert page.locator(".turns tbody *").evaluate_all(stops) == 1
+    page.locator(".turns a").first.press("ArrowDown")
+    expect(page.locator(".turns a").nth(1)).to_be_focused()
+
+    page.get_by_label("Ledger rows").press("End")
+    keys.press("ArrowUp")
+    keys.press("Enter")
+    expect(page.locator(SELECTED)).to_contain_text("file199.py")
+    page.evaluate("history.back()")
+    expect(page.locator("a.entry.tool", has_text="file199.py")).to_be_focused()
+
+
+def test_a_phone_opens_what_is_tapped_and_shows_whole_ledger_rows(open_report, tmp_path):
+    page = open_report(three_days(tmp_path), viewport={"width": 390, "height": 800}, has_touch=True)
+    page.get_by_role("button", name="Ledger", exact=True).click()
+    page.get_by_placeholder("Search the ledger").fill("deleted app1")
+    row = page.locator("a.entry")
+    expect(row).to_have_count(1)
+    for part in row.locator(".target, .when, code").all():
+        assert part.evaluate("part => part.clientWidth > 0 && part.scrollWidth <= part.clientWidth")
+    row.scroll_into_view_if_needed()
+    box = row.bounding_box()
+    page.touchscreen.tap(box["x"] + 50, box["y"] + 10)
+    expect(page.locator(SELECTED)).to_contain_text("rm old.py")
+
+    opened = []
+    for share in 0.15, 0.55, 0.95:
+        plot = page.locator(".plots svg").first
+        plot.evaluate("plot => plot.scrollIntoView({ block: 'center' })")
+        box = plot.bounding_box()
+        page.touchscreen.tap(box["x"] + box["width"] * share, box["y"] + 50)
+        expect(page.locator(SELECTED)).to_be_in_viewport()
+        opened.append(page.locator(".details dd").nth(1).text_content())
+    assert opened == sorted(set(opened))
+
+
+@pytest.mark.parametrize("width", [390, 1280])
+def test_bars_are_whole_and_in_proportion(open_report, tmp_path, width):
+    log = Transcript(model="claude-sonnet-4-5-20250929")
+    log.user("Go")
+    log.say(tokens=usage(0, output=1_066_667))
+    log.model = "claude-haiku-4-5-20251001"
+    log.user("Go on")
+    log.say(tokens=usage(0, output=1_600_000))
+    log.say("word " * 100, tokens=usage(0, output=1), stop=None)
+    page = open_report(log.save(tmp_path), viewport={"width": width, "height": 800})
+    for table in ".models", ".turns":
+        first, second, *_ = (bar.bounding_box()["width"] for bar in page.locator(f"{table} .share").all())
+        assert first == pytest.approx(2 * second, rel=0.02)
+    clipped = "all => all.filter(it => it.scrollWidth > it.clientWidth).map(it => it.parentNode.className)"
+    assert width < 900 or page.locator(".scroller").evaluate_all(clipped) == []
 
 
 @pytest.mark.parametrize("width", [320, 700])

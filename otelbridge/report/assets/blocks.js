@@ -1,8 +1,8 @@
 // Findings and tables. Their wording comes ready, and is the terminal's.
 
 import { linkTo } from "./address.js";
-import { button, el, matcher, searchBox } from "./elements.js";
-import { clock, number, percent } from "./numbers.js";
+import { el, rowsToMove } from "./elements.js";
+import { clamp, number, percent } from "./numbers.js";
 
 // `places` knows how to show a time, and whether the page holds the session that it is in.
 function placeLink(at, places, text = places.clock(at.time)) {
@@ -10,11 +10,11 @@ function placeLink(at, places, text = places.clock(at.time)) {
   return el("a", { href: linkTo(at.session_id, at.span_id, at.time), title: `Span ${at.span_id}` }, text);
 }
 
-export function figuresOf(view) {
+export function figuresOf(figures) {
   return el(
     "div.figures",
     {},
-    view.figures.map(({ label, value, detail }) => {
+    figures.map(({ label, value, detail }) => {
       const [, floor, amount] = value.match(/^(at least )?(.*)$/);
       return el(
         "div.figure",
@@ -45,6 +45,7 @@ export function findingCard(block, places) {
           detail && `${detail}, `,
           "at ",
           placeLink(at, places),
+          places.several && ` in session ${at.session_id.slice(0, 13)}`,
           at.agent_id && ` in ${at.agent}`,
         ),
       ),
@@ -54,65 +55,48 @@ export function findingCard(block, places) {
 
 export function tableCard(block, places) {
   const columns = block.columns.filter(({ kind }) => kind !== "span");
-  const hasBars = block.rows.length > 1 && block.rows.some((row) => row.share);
+  const classOf = ({ kind = "number", optional }) => `${kind}.${optional ? "optional" : ""}`;
   const draw = ({ cells, at, share }) => {
     const left = [...cells];
-    const cell = ({ kind = "number" }) => {
-      if (block.key === "sessions" && kind === "time" && places.holds(at.session_id)) {
-        return el("td.time", {}, el("a", { href: linkTo(at.session_id) }, places.clock(at.time)));
-      }
-      if (kind === "time") return el("td.time", {}, placeLink(at, places));
+    const content = ({ kind }) => {
+      if (block.key === "sessions" && kind === "time" && places.holds(at.session_id))
+        return el("a", { href: linkTo(at.session_id) }, places.clock(at.time));
+      if (kind === "time") return placeLink(at, places);
+      if (kind === "session") return at.session_id.slice(0, 13);
       const text = kind === "agent" ? at.agent : left.shift();
-      return el(
-        `td.${kind}`,
-        kind === "words" ? { title: text } : {},
-        block.key === "rereads" && kind === "name" ? placeLink(at, places, text) : text,
-      );
+      if (kind === "words") return el("div", { title: text }, text);
+      return block.key === "rereads" && kind === "name" ? placeLink(at, places, text) : text;
     };
+    // A bar lies under the row's name, where no width of the window can cut it off.
+    const bar = share > 0 && block.rows.length > 1 && el("i.share", { style: { width: percent(share) } });
     return el(
       "tr",
       {},
-      columns.map(cell),
-      hasBars && el("td.share", {}, el("i", { style: { width: percent(share ?? 0) } })),
+      columns.map((column, place) => el(`td.${classOf(column)}`, {}, content(column), !place && bar)),
     );
   };
   const body = el("tbody");
-  const heads = columns.map(({ name, kind = "number" }) => el(`th.${kind}`, {}, name));
-  const table = el("table", {}, el("thead", {}, el("tr", {}, heads, hasBars && el("th"))), body);
-  const shown = card(
-    block,
-    "table",
-    el("div.scroller", {}, table),
-    body,
-    draw,
-    block.key === "sessions" ? 15 : 8,
-  );
-  if (block.key === "sessions") addSearchAndOrder(block, heads, shown);
-  return shown.node;
+  const heads = columns.map((column) => el(`th.${classOf(column)}`, {}, column.name));
+  const table = el("table", {}, el("thead", {}, el("tr", {}, heads)), body);
+  const first = block.key === "sessions" ? 15 : 8;
+  return { heads, ...card(block, "table", el("div.scroller", {}, table), body, draw, first) };
 }
 
-function addSearchAndOrder(block, heads, shown) {
-  let [column, isDescending] = [0, true];
-  const search = searchBox("Search sessions", update);
-  function update() {
-    const matches = matcher(search.value) ?? (() => true);
-    const text = ({ cells, at }) => [...cells, at.session_id, clock(at.time, true)].join("\n").toLowerCase();
-    const compare = ({ order: { [column]: a } }, { order: { [column]: b } }) =>
-      (typeof a === "string" ? a.localeCompare(b) : a - b) * (isDescending ? -1 : 1);
-    shown.showRows(block.rows.filter((row) => matches(text(row))).sort(compare));
-    for (const head of heads) head.removeAttribute("aria-sort");
-    heads[column].setAttribute("aria-sort", isDescending ? "descending" : "ascending");
-  }
-  for (const [place, head] of heads.entries()) {
-    const choose = () => {
-      isDescending = place === column ? !isDescending : typeof block.rows[0].order[place] !== "string";
-      column = place;
-      update();
-    };
-    head.replaceChildren(button(head.textContent, `Sort by ${head.textContent}`, choose));
-  }
-  shown.node.querySelector("header").replaceChildren(search);
-  update();
+// The rows' links are one stop of the Tab key, and the arrows move among them.
+function asOneStop(holder) {
+  const links = [...holder.querySelectorAll("a")];
+  const choose = (chosen) => {
+    for (const link of links) link.tabIndex = link === chosen ? 0 : -1;
+  };
+  choose(links[0]);
+  holder.onkeydown = (event) => {
+    const step = rowsToMove(event.key, 10);
+    if (!step) return;
+    event.preventDefault();
+    const next = links[clamp(links.indexOf(event.target) + step, 0, links.length - 1)];
+    choose(next);
+    next.focus();
+  };
 }
 
 // Shows the first rows, and the rest on request.
@@ -124,6 +108,7 @@ function card(block, kind, content, holder, drawRow, first) {
   function show(count) {
     shown = count;
     holder.replaceChildren(...rows.slice(0, shown).map(drawRow));
+    asOneStop(holder);
     more.hidden = shown >= rows.length;
     more.textContent = `Show ${number(Math.min(rows.length - shown, 500))} more`;
     rest.hidden = beyond <= 0 || !more.hidden;

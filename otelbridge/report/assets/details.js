@@ -2,10 +2,11 @@
 
 import { el } from "./elements.js";
 import { dollars, lasting, number } from "./numbers.js";
+import { diffOf, markdownOf } from "./texts.js";
 
 export function detailsOf(trace, span) {
   const [input, output, read, written] = span.tokens?.map(number) ?? [];
-  const { Usage, ...texts } = span.texts;
+  const { Usage, Reply, ...texts } = span.texts;
   const facts = {
     Agent: trace.agentOf(span),
     Began: trace.clock(span.start),
@@ -33,8 +34,10 @@ export function detailsOf(trace, span) {
       ([action, target, , evidence]) => `${action} ${trace.relative(target)} (${evidence})`,
     ),
     Events: lines(span.notes, ([name, time, text]) => `${trace.clock(time)} ${name} ${text}`),
+    Diff: span.diff.length && diffOf(span),
     ...texts,
-    Answer: span.answer?.texts.Reply,
+    Reply: Reply && markdownOf(span),
+    Answer: span.answer && markdownOf(span.answer),
   };
   const stated = (table) => Object.entries(table).filter(([, value]) => value);
   return [
@@ -46,7 +49,7 @@ export function detailsOf(trace, span) {
     ),
     ...stated(long).flatMap(([name, text]) => [
       el("h4", {}, name),
-      el(`pre.${["Error", "Risks"].includes(name) ? "error" : ""}`, {}, text),
+      text instanceof Node ? text : el(`pre.${["Error", "Risks"].includes(name) ? "error" : ""}`, {}, text),
     ]),
   ];
 }

@@ -32,15 +32,19 @@ export function section(id, title, ...children) {
   return el("section", { id, "data-title": title }, el("h2", {}, title), ...children);
 }
 
-export function searchBox(label, oninput) {
-  return el("input", { type: "search", placeholder: label, "aria-label": label, oninput });
+// What the reader chose, kept over a reload. A browser may refuse a file any storage.
+export function remembered(storage, name, value) {
+  try {
+    if (value !== undefined) window[storage].setItem(`otelbridge ${name}`, JSON.stringify(value));
+    return JSON.parse(window[storage].getItem(`otelbridge ${name}`));
+  } catch {
+    return value ?? null;
+  }
 }
 
-// Every word must occur, in any case.
-export function matcher(query) {
-  const words = query.toLowerCase().split(/\s+/).filter(Boolean);
-  return words.length ? (text) => words.every((word) => text.includes(word)) : null;
-}
+// How many rows a key moves by, if it is one of those that do.
+export const rowsToMove = (key, page) =>
+  ({ ArrowDown: 1, ArrowUp: -1, PageDown: page, PageUp: -page, Home: -Infinity, End: Infinity })[key];
 
 export const button = (text, label, onclick) =>
   el("button", { type: "button", "aria-label": label, onclick }, text);

@@ -1,9 +1,10 @@
 // Every row of the ledgers of some sessions, each a link to its span.
 
 import { linkTo } from "./address.js";
-import { el, matcher, searchBox } from "./elements.js";
+import { el, rowsToMove } from "./elements.js";
 import { VirtualList } from "./list.js";
-import { clock, number } from "./numbers.js";
+import { clamp, clock, number } from "./numbers.js";
+import { marked, matcher, searchBox } from "./search.js";
 
 function rowsOf(trace) {
   return trace.spans.flatMap((span) => {
@@ -33,25 +34,38 @@ export function ledgerOf(traces, titles, notes) {
   const several = traces.length > 1;
   const withDay = several || traces[0].manyDays;
 
-  const list = new VirtualList(
-    ({ trace, span, action, target, time, evidence }) =>
-      el(
-        `a.row.entry.${action}`,
-        { href: linkTo(trace.sessionId, span.id) },
-        el("span.muted", {}, clock(time, withDay)),
-        el("span.action", {}, action),
-        el(
-          "span",
-          { title: target },
-          several ? target : trace.relative(target),
-          action === "tool" && el("span.muted", {}, ` ${trace.subject(span).slice(0, 200)}`),
-        ),
-        el("span", {}, trace.agentOf(span)),
-        el("span.muted", {}, evidence),
-        el("code", {}, several ? trace.sessionId.slice(0, 13) : span.id),
-      ),
-    { "aria-label": "Ledger rows" },
-  );
+  const drawRow = ({ trace, span, action, target, time, evidence }) =>
+    el(
+      `a.row.entry.${action}`,
+      { href: linkTo(trace.sessionId, span.id), tabindex: -1 },
+      el("span.when.muted", {}, clock(time, withDay)),
+      el("span.action", {}, action),
+      action === "tool"
+        ? el("span.target", {}, target, el("span.muted", {}, ` ${trace.subject(span).slice(0, 200)}`))
+        : el(
+            "span.target.path",
+            { title: target },
+            el("bdi", { dir: "ltr" }, several ? target : trace.relative(target)),
+          ),
+      el("span.who", {}, trace.agentOf(span)),
+      el("span.evidence.muted", {}, evidence),
+      el("code", {}, several ? trace.sessionId.slice(0, 13) : span.id),
+    );
+  // The list is one stop of the Tab key, and the arrows move within it.
+  const list = new VirtualList((row) => marked(drawRow(row), search.value), {
+    "aria-label": "Ledger rows",
+    tabindex: 0,
+    onkeydown: (event) => {
+      const step = rowsToMove(event.key, list.rowsInView);
+      if (!step || !list.items.length) return;
+      event.preventDefault();
+      const above = Math.ceil(list.node.scrollTop / list.rowHeight) - 1;
+      const [from] = [...list.drawn].find(([, row]) => row === event.target) ?? [above];
+      const index = clamp(from + step, 0, list.items.length - 1);
+      list.reveal(index);
+      list.drawn.get(index).focus({ preventScroll: true });
+    },
+  });
 
   let chosen = "";
   const search = searchBox("Search the ledger", () => filter());

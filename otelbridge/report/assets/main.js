@@ -1,19 +1,21 @@
 // Puts a report together from its parts, and shows the one that the address names.
 
-import { onAddress } from "./address.js";
+import { idsLike, onAddress } from "./address.js";
 import { figuresOf, findingCard, tableCard } from "./blocks.js";
 import { conversationOf } from "./conversation.js";
-import { data, el, section } from "./elements.js";
+import { data, el, remembered, section } from "./elements.js";
 import { ledgerOf } from "./ledger.js";
 import { clock } from "./numbers.js";
 import { plotsOf } from "./plots.js";
+import { sessionsOf } from "./sessions.js";
 import { Trace } from "./trace.js";
 import { Waterfall } from "./waterfall.js";
 
 const index = data("index");
 const numbers = new Map(index.sessions.map((id, place) => [id, place]));
 const traces = new Map();
-let overview = null; // kept as it was left, with its searches and its order
+const reports = new Map(); // kept as they were left, with their searches and their order
+const fault = el("p.notice.fault", { role: "alert", hidden: "" });
 let shown = null;
 
 function traceOf(sessionId) {
@@ -43,7 +45,11 @@ function draw(sessionId) {
   const isSession = numbers.has(sessionId);
   const view = isSession && !index.single ? data(`view-${numbers.get(sessionId)}`) : index.view;
   const trace = isSession ? traceOf(sessionId) : null;
-  const places = { holds: (id) => numbers.has(id), clock: (time) => clock(time, !trace || trace.manyDays) };
+  const places = {
+    several: !isSession,
+    holds: (id) => numbers.has(id),
+    clock: (time) => clock(time, !trace || trace.manyDays),
+  };
   const waterfall = trace && new Waterfall(trace);
   const conversation = trace && conversationOf(trace);
 
@@ -52,7 +58,7 @@ function draw(sessionId) {
     el(
       "div.cards.wide",
       {},
-      view.tables.filter(wanted).map((block) => tableCard(block, places)),
+      view.tables.filter(wanted).map((block) => tableCard(block, places).node),
     );
   const findings = (blocks) =>
     el(
@@ -63,14 +69,12 @@ function draw(sessionId) {
   const ledgerNotes = view.tables.find(({ key }) => key === "ledger").notes ?? [];
   const began = view.start && `from ${clock(view.start.time, true)}, your local time`;
   const cut = (!trace || trace.omitted) && index.shortfall;
+  const figures = el("div", {}, figuresOf(view.figures));
+  const showFigures = (chosen) => figures.replaceChildren(figuresOf(chosen ?? view.figures));
+  const listed = view.tables.find(({ key }) => key === "sessions");
   const sections = [
     section("findings", "Findings", findings(view.findings), view.clear && el("p.clear", {}, view.clear)),
-    !isSession &&
-      section(
-        "sessions",
-        "Sessions",
-        tables(({ key }) => key === "sessions"),
-      ),
+    listed && section("sessions", "Sessions", sessionsOf(listed, index.activity, places, showFigures)),
     conversation && section("conversation", "Conversation", conversation),
     waterfall && section("waterfall", "Waterfall", waterfall.node),
     section(
@@ -95,12 +99,17 @@ function draw(sessionId) {
     el("h1", {}, view.title),
     el("p.muted", {}, [...view.facts, began].filter(Boolean).join(" · ")),
     cut && el("p.notice", {}, cut),
-    figuresOf(view),
+    el(
+      "dl.story",
+      {},
+      view.story.flatMap(({ label, value }) => [el("dt", {}, label), el("dd", {}, value)]),
+    ),
+    figures,
   );
   const footer = el(
     "footer",
     {},
-    view.notes.map((note) => el("p.muted", {}, note)),
+    [...view.notes, ...view.gaps].map((note) => el("p.muted", {}, note)),
   );
   return { sessionId, trace, waterfall, title: view.title, sections, parts: [intro, ...sections, footer] };
 }
@@ -108,10 +117,14 @@ function draw(sessionId) {
 function show(report) {
   // A list forgets how far it was scrolled once it leaves the page.
   if (shown) shown.scroll = scrollY;
-  if (shown) shown.scrolled = [...document.querySelectorAll(".list")].map((list) => [list, list.scrollTop]);
+  if (shown)
+    shown.scrolled = [...document.querySelectorAll(".list, .transcript")].map((list) => [
+      list,
+      list.scrollTop,
+    ]);
   shown = report;
   document.title = `${report.title} · Session Report`;
-  document.getElementById("main").replaceChildren(...report.parts);
+  document.getElementById("main").replaceChildren(fault, ...report.parts);
   document
     .getElementById("jumps")
     .replaceChildren(
@@ -119,7 +132,10 @@ function show(report) {
         el("button", { type: "button", onclick: () => jump(part) }, part.dataset.title),
       ),
     );
-  for (const [list, top] of report.scrolled ?? []) list.scrollTop = top;
+  for (const [list, top] of report.scrolled ?? []) {
+    list.scrollTop = top;
+    list.onscroll?.();
+  }
 }
 
 function jump(part) {
@@ -128,18 +144,37 @@ function jump(part) {
   part.scrollIntoView();
 }
 
+// The session and span that an address means, or else what is wrong with it. An id's start is enough.
+function resolve(address) {
+  const [session, start] = [address.get("session"), address.get("span")];
+  const complaint = (found, what, id) =>
+    found.length ? `Several ${what}s' ids start with ${id}.` : `This page has no ${what} ${id}.`;
+  const sessions = session ? idsLike(session, index.sessions) : index.sessions;
+  const sessionId = index.single ? index.sessions[0] : session && sessions.length === 1 ? sessions[0] : null;
+  if (session && sessions.length !== 1)
+    return { sessionId, problem: complaint(sessions, "session", session) };
+  if (!start) return { sessionId };
+  const found = sessions.flatMap((id) => {
+    const trace = traceOf(id);
+    return idsLike(start, trace?.spans.map((span) => span.id) ?? []).map((spanId) => [trace, spanId]);
+  });
+  if (found.length !== 1)
+    return { sessionId, problem: `${complaint(found, "span", start)} ${index.shortfall}` };
+  const [[trace, spanId]] = found;
+  return { sessionId: trace.sessionId, span: trace.find(spanId, address.get("time")) };
+}
+
 function route(address, scroll) {
-  const named = index.single ? index.sessions[0] : address.get("session");
-  const sessionId = numbers.has(named) ? named : null;
+  const { sessionId, span, problem } = resolve(address);
   if (shown?.sessionId !== sessionId) {
-    if (sessionId === null) overview ??= draw(null);
-    show(sessionId === null ? overview : draw(sessionId));
-    scrollTo(0, sessionId === null ? (overview.scroll ?? 0) : 0);
+    if (!reports.has(sessionId)) reports.set(sessionId, draw(sessionId));
+    show(reports.get(sessionId));
+    scrollTo(0, sessionId === null ? (shown.scroll ?? 0) : 0);
   }
-  const span = shown.trace?.find(address.get("span"), address.get("time"));
+  fault.hidden = !problem;
+  fault.replaceChildren(el("span", {}, problem));
   if (span) shown.waterfall.open(span);
-  else if (address.get("span")) scrollTo(0, 0); // to the notice of what was left out
-  if (scroll !== undefined) scrollTo(0, scroll);
+  if (problem || scroll !== undefined) scrollTo(0, problem ? 0 : scroll);
 }
 
 addEventListener("keydown", (event) => {
@@ -155,6 +190,7 @@ document.getElementById("theme").onclick = () => {
   const isDark = dataset.theme
     ? dataset.theme === "dark"
     : matchMedia("(prefers-color-scheme: dark)").matches;
-  dataset.theme = isDark ? "light" : "dark";
+  dataset.theme = remembered("localStorage", "theme", isDark ? "light" : "dark");
 };
+document.documentElement.dataset.theme = remembered("localStorage", "theme") ?? "";
 onAddress(route);

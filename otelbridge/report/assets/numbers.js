@@ -7,8 +7,8 @@ export const number = new Intl.NumberFormat("en-US").format;
 export const compact = new Intl.NumberFormat("en-US", { notation: "compact", maximumFractionDigits: 1 })
   .format;
 export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
-export const dollars = (amount) =>
-  `$${amount >= 100 ? number(Math.round(amount)) : amount.toFixed(amount >= 0.1 || !amount ? 2 : 4)}`;
+export const dollars = (amount, withCents = false) =>
+  `$${amount >= 100 && !withCents ? number(Math.round(amount)) : amount.toFixed(amount >= 0.1 || !amount ? 2 : 4)}`;
 
 export function lasting(ms) {
   if (ms < 999.5) return `${Math.round(ms)}ms`;

@@ -144,8 +144,8 @@ function plot(trace, width, title, spans, format, series, marks = []) {
     when.textContent = shown ? `at ${trace.clock(spans[chosen].end)}` : "";
     cursor.setAttribute("d", shown ? `M${x(chosen + 0.5)},${top}V${floor}` : "M0,0");
   }
-  const open = () => go(linkTo(trace.sessionId, spans[chosen].id));
-  picture.onpointermove = picture.onpointerdown = (event) => {
+  const open = () => go(linkTo(trace.sessionId, spans[chosen].id), picture);
+  const aim = (event) => {
     const box = picture.getBoundingClientRect();
     point(
       Math.floor(
@@ -154,7 +154,12 @@ function plot(trace, width, title, spans, format, series, marks = []) {
     );
   };
   picture.onpointerleave = picture.onblur = () => point(Infinity, false);
-  picture.onclick = open;
+  picture.onpointermove = aim;
+  // A finger has left the plot by the time of its click.
+  picture.onclick = (event) => {
+    aim(event);
+    open();
+  };
   picture.onkeydown = (event) => {
     const step = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
     if (step) point(chosen + step);

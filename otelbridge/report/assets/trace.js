@@ -18,7 +18,7 @@ function failedRequests({ id, agent, requests = [] }) {
 }
 
 export class Trace {
-  constructor(sessionId, { origin, folder, omitted, isIncomplete, rebuilds, spans }) {
+  constructor(sessionId, { origin, folder, omitted, isIncomplete, rebuilds, spans, conversation }) {
     Object.assign(this, {
       sessionId,
       origin,
@@ -26,13 +26,14 @@ export class Trace {
       omitted,
       isIncomplete,
       spans,
+      conversation,
       rebuilds: new Set(rebuilds),
     });
     this.root = spans.find((span) => span.kind === "session");
     const rows = [...spans, ...spans.flatMap(failedRequests)].sort((a, b) => a.start - b.start);
     this.byId = new Map(rows.map((span) => [span.id, span]));
     for (const span of rows) {
-      Object.assign(span, { children: [], effects: [], notes: [], risks: [], texts: {}, ...span });
+      Object.assign(span, { children: [], effects: [], notes: [], risks: [], diff: [], texts: {}, ...span });
     }
     for (const span of rows) {
       span.above = span === this.root ? null : (this.byId.get(span.parent) ?? this.root);
@@ -82,7 +83,7 @@ export class Trace {
     if (span.tokens) return `${compact(span.tokens[0])} in, ${compact(span.tokens[1])} out`;
     if (span.kind !== "tool" && span.kind !== "process") return span.texts.Prompt ?? span.texts.Usage ?? "";
     return (
-      span.command?.replace(/^cd [^\s;&|]{20,} && /, "cd … && ") ??
+      span.command?.replace(/^cd [^\s;&|]{20,} && /, "cd … && ").replace(/\s*\n\s*/g, " ↵ ") ??
       this.relative(span.effects.find(([action]) => action !== "process")?.[1] ?? "")
     );
   }
@@ -101,6 +102,7 @@ export class Trace {
       span.effects.map(([action, target]) => `${action} ${target}`),
       span.notes.map(([name, , text]) => `${name} ${text}`),
       Object.values(span.texts),
+      span.diff.map(([, text]) => text),
     ]
       .flat()
       .join("\n")

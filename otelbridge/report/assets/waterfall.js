@@ -1,9 +1,10 @@
 // The waterfall: a row for each span, of which only those in view exist.
 
 import { detailsOf } from "./details.js";
-import { button, el, matcher, searchBox } from "./elements.js";
-import { ROW_HEIGHT, VirtualList } from "./list.js";
+import { button, el, rowsToMove } from "./elements.js";
+import { VirtualList } from "./list.js";
 import { clamp, clock, counted, lasting, number, percent } from "./numbers.js";
+import { marked, matcher, scrollWithin, searchBox } from "./search.js";
 
 const SHORTEST_VIEW = 5;
 const KEYS =
@@ -15,7 +16,11 @@ export class Waterfall {
     this.trace = trace;
     this.folded = new Set();
     this.selected = trace.root;
-    this.search = searchBox("Search spans: command, file, error, risk", () => this.filter());
+    this.search = searchBox("Search spans: command, file, error, risk", () => {
+      this.list.node.scrollTop = 0;
+      this.filter();
+      this.describe();
+    });
     this.search.onkeydown = (event) => {
       if (event.key === "Enter") this.nextMatch(event.shiftKey ? -1 : 1);
     };
@@ -24,7 +29,7 @@ export class Waterfall {
     this.axis = el("div.axis");
     this.band = el("div.band", { hidden: "" });
     this.details = el("aside.details", { tabindex: 0, "aria-label": "The selected span" });
-    this.list = new VirtualList((span) => this.row(span), {
+    this.list = new VirtualList((span) => marked(this.row(span), this.search.value), {
       role: "tree",
       tabindex: 0,
       "aria-label": "Spans",
@@ -57,7 +62,7 @@ export class Waterfall {
     this.listen(chart);
     this.view(0, Infinity);
     this.filter();
-    this.details.append(...detailsOf(trace, trace.root));
+    this.describe();
   }
 
   // A search shows its matches under their ancestors, whatever is folded.
@@ -181,17 +186,12 @@ export class Waterfall {
   press(event) {
     const span = this.selected;
     const { items } = this.list;
-    const move = (rows) =>
+    const move = () =>
       items.length && this.select(items[clamp(items.indexOf(span) + rows, 0, items.length - 1)]);
-    const page = Math.floor(this.list.node.clientHeight / ROW_HEIGHT);
+    const rows = rowsToMove(event.key, this.list.rowsInView);
     const isOpen = span.children.length && !this.folded.has(span) && !this.matches;
     const action = {
-      ArrowDown: () => move(1),
-      ArrowUp: () => move(-1),
-      PageDown: () => move(page),
-      PageUp: () => move(-page),
-      Home: () => move(-Infinity),
-      End: () => move(Infinity),
+      [event.key]: rows && move,
       ArrowLeft: () =>
         event.shiftKey ? this.pan(-0.2) : isOpen ? this.fold(span, true) : this.select(span.above ?? span),
       ArrowRight: () => (event.shiftKey ? this.pan(0.2) : this.fold(span, false)),
@@ -259,8 +259,13 @@ export class Waterfall {
       this.pan((span.start - this.from) / (this.to - this.from) - 0.3);
     if (index >= 0) this.list.reveal(index, centre);
     this.list.node.setAttribute("aria-activedescendant", `span-${span.id}`);
-    this.details.replaceChildren(...detailsOf(this.trace, span));
+    this.describe();
+  }
+
+  describe() {
+    this.details.replaceChildren(...detailsOf(this.trace, this.selected));
     this.details.scrollTop = 0;
+    scrollWithin(this.details, marked(this.details, this.search.value).querySelector("mark"));
   }
 
   nextMatch(step) {
