@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 
-from otelbridge.report.blocks import Figure, View, at_least, cost_of, joined, lasting, one_line
+from otelbridge.report.blocks import Figure, View, at_least, cost_of, joined, lasting, one_line, relative
 from otelbridge.report.findings import findings
 from otelbridge.report.model import Report, SessionReport, Summary
 from otelbridge.report.tables import cached_share, is_timed, project_of, sessions_table, tables_of
 from otelbridge.report.wording import OUTCOME_OF_SESSION
 from otelbridge.words import counted, dollars
 
+_FILES_NAMED = 2
 _PHASES = {"active": "may still be running", "stale": "stopped without finishing"}
 
 
@@ -56,7 +57,7 @@ def session_view(session: SessionReport, summary: Summary, limit: int) -> View:
         [
             *(Figure(label, one_line(text)) for label, text in said.items() if text),
             Figure("Outcome", _outcome(session)),
-            _changed(summary),
+            _changed(summary, session.folder),
         ],
         _figures(summary),
         blocks,
@@ -79,7 +80,7 @@ def _outcomes(sessions: list[SessionReport]) -> Figure:
     return Figure("Outcome", joined(*(f"{count:,} {outcome.lower()}" for outcome, count in counts)))
 
 
-def _changed(summary: Summary) -> Figure:
+def _changed(summary: Summary, folder: str | None = None) -> Figure:
     totals, counts = summary.totals, summary.ledger_counts
     parts = joined(
         f"+{totals.lines_added:,} -{totals.lines_removed:,} lines"
@@ -92,7 +93,11 @@ def _changed(summary: Summary) -> Figure:
         counted(totals.commits, "commit") if totals.commits else "",
         counted(totals.pull_requests, "pull request") if totals.pull_requests else "",
     )
-    return Figure("Changed", at_least(totals.missing_subagents) + parts if parts else "Nothing on record")
+    written = [relative(it.target, folder) for it in summary.touched if it.action == "written" and folder]
+    most = joined(*written[:_FILES_NAMED], "..." * (len(written) > _FILES_NAMED))
+    return Figure(
+        "Changed", at_least(totals.missing_subagents) + parts if parts else "Nothing on record", most
+    )
 
 
 def _figures(summary: Summary) -> list[Figure]:

@@ -60,13 +60,15 @@ def test_the_short_report_tells_the_story_on_one_screen(tmp_path):
     for number in range(9):
         log.use(f"push{number}", "Bash", {"command": f"# Ship it\nngrok http 808{number}\necho done"})
         log.use(f"slow{number}", "Bash", {"command": "make"}, after=400)
+        fail(log, f"lint{number}", "npm run lint", "Error: no parser", after=100)
     log.use("edit", "Edit", {"file_path": "a.py", "old_string": "a", "new_string": "b\nc"})
     log.say("All fixed.")
     path = log.save(tmp_path)
     done = run(tmp_path, "report", path, "--content", "conversation", env={"COLUMNS": "80"})
     assert len(done.stdout.splitlines()) <= 36
     for phrase in (
-        "Asked Fix the cart Answered All fixed. Outcome Completed Changed +2 -1 lines",
+        "Asked Fix the cart Answered All fixed. Outcome Completed",
+        "Changed +2 -1 lines, 1 file written, 1 file deleted (a.py)",
         "ngrok http 8088 ↵ echo done",
         "Also, with --details:",
     ):

@@ -102,7 +102,10 @@ function draw(sessionId) {
     el(
       "dl.story",
       {},
-      view.story.flatMap(({ label, value }) => [el("dt", {}, label), el("dd", {}, value)]),
+      view.story.flatMap(({ label, value, detail }) => [
+        el("dt", {}, label),
+        el("dd", {}, value, detail && el("span.muted", {}, ` (${detail})`)),
+      ]),
     ),
     figures,
   );
