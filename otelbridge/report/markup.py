@@ -9,16 +9,22 @@ from markdown_it.token import Token
 
 Node = str | list["Node"]  # a text, or a tag and then its children
 
-_PARSER = MarkdownIt("js-default", {"html": False})  # CommonMark with tables and strikethrough
+_DEEPEST, _LONGEST = 20, 100_000
+# CommonMark with tables and strikethrough
+_PARSER = MarkdownIt("js-default", {"html": False, "maxNesting": _DEEPEST})
 
 
-def parse(text: str) -> list[Token]:
-    return _PARSER.parse(text)
+def parse(text: str) -> list[Token] | None:
+    """None for what has to stay plain: the parser is slow on a long text, and drops what is nested deeply."""
+    if len(text) > _LONGEST:
+        return None
+    tokens = _PARSER.parse(text)
+    return tokens if all(token.level < _DEEPEST - 1 for token in tokens) else None
 
 
 def tree_of(text: str) -> list[Node]:
     """For the page. It has no attributes, so a link or an image is its text and then its address."""
-    return _nodes(parse(text))
+    return [["pre", text]] if (tokens := parse(text)) is None else _nodes(tokens)
 
 
 def _nodes(tokens: Iterable[Token]) -> list[Node]:

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator
-from functools import cache, cached_property
-from typing import TYPE_CHECKING
+from functools import cache
 
 from click import style
 
@@ -19,9 +18,6 @@ from otelbridge.report.wording import OUTCOME_OF_SESSION
 from otelbridge.spans.price_list import context_window
 from otelbridge.spans.span import Span
 from otelbridge.words import counted, dollars, duration, printable
-
-if TYPE_CHECKING:
-    from rich.console import Console
 
 _CONTROL = re.compile("[\0-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 _MARKS = {"ok": "ok", "failed": "FAIL", "denied": "DENY", "unfinished": "?", "running": "..."}
@@ -202,31 +198,18 @@ class Printer:
         yield style(cut(" | ".join(filter(None, (state, cost, context))), self.width), bold=True)
 
     def markdown(self, text: str, indent: str) -> Iterator[str]:
-        if not (self._renders and text):
+        drawn = None
+        if self._renders and text:
+            from otelbridge.report.terminal_markdown import rendered  # a pipe does without rich
+
+            drawn = rendered("\n".join(_indented(text, "")), min(self.width, _WIDEST_PROSE) - len(indent))
+        if not drawn:
             yield from _indented(text, indent)
-            return
-        from rich.markdown import Markdown
-
-        from otelbridge.report.markup import parse
-
-        document = Markdown("", "ansi_dark", hyperlinks=False)
-        document.parsed = parse(
-            "\n".join(_indented(text, ""))
-        )  # rich's own parser drops what looks like HTML
-        options = self._console.options.update(width=min(self.width, _WIDEST_PROSE) - len(indent))
-        for segments in self._console.render_lines(document, options, pad=False):
+        for segments in drawn or ():
             while segments and not segments[-1].text.strip():
                 segments.pop()
             pieces = (it.style.render(_inert(it.text)) if it.style else _inert(it.text) for it in segments)
             yield (indent + "".join(pieces)).rstrip()
-
-    @cached_property
-    def _console(self) -> Console:
-        from rich.console import Console
-        from rich.theme import Theme
-
-        # Rich's own styles for code have a black background.
-        return Console(theme=Theme({"markdown.code": "cyan", "markdown.code_block": "cyan"}))
 
     def _prompt(self, text: str, indent: str) -> Iterator[str]:
         import textwrap

@@ -44,7 +44,10 @@ def tables_of(summary: Summary, folder: str | None, limit: int, *, several: bool
     ]
     for table in tables:
         if several and table.rows and all(row.at for row in table.rows):
-            table.columns.insert(1, Column("Session", "session"))
+            if table.key.startswith("touched-"):  # such a row counts many sessions, and names the last
+                table.columns.insert(-1, Column("Its session", "session", optional=True))
+            else:
+                table.columns.insert(1, Column("Session", "session"))
     return [table for table in tables if table.rows]
 
 

@@ -94,7 +94,7 @@ def _changed(summary: Summary, folder: str | None = None) -> Figure:
         counted(totals.pull_requests, "pull request") if totals.pull_requests else "",
     )
     written = [relative(it.target, folder) for it in summary.touched if it.action == "written" and folder]
-    most = joined(*written[:_FILES_NAMED], "..." * (len(written) > _FILES_NAMED))
+    most = "wrote " * bool(written) + joined(*written[:_FILES_NAMED], "..." * (len(written) > _FILES_NAMED))
     return Figure(
         "Changed", at_least(totals.missing_subagents) + parts if parts else "Nothing on record", most
     )

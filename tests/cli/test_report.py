@@ -68,7 +68,7 @@ def test_the_short_report_tells_the_story_on_one_screen(tmp_path):
     assert len(done.stdout.splitlines()) <= 36
     for phrase in (
         "Asked Fix the cart Answered All fixed. Outcome Completed",
-        "Changed +2 -1 lines, 1 file written, 1 file deleted (a.py)",
+        "Changed +2 -1 lines, 1 file written, 1 file deleted (wrote a.py)",
         "ngrok http 8088 ↵ echo done",
         "Also, with --details:",
     ):

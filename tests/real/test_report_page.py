@@ -10,7 +10,8 @@ from playwright.sync_api import expect, sync_playwright
 
 from tests.claude import START, Transcript, usage
 from tests.cli.test_show import edit
-from tests.real.servers import tool
+from tests.real.firefox import firefox
+from tests.real.servers import tool, wait_for
 from tests.receivers import receiver
 from tests.report.reports import fail, hostile, troubled
 from tests.support import SAMPLE, replay, run
@@ -369,6 +370,7 @@ def test_a_list_is_one_stop_of_the_tab_key_and_back_restores_the_focus(open_repo
     expect(page.locator("a.entry.tool", has_text="file199.py")).to_be_focused()
 
 
+@pytest.mark.parametrize("browser", ["chromium"], indirect=True)  # Firefox is tapped below
 def test_a_phone_opens_what_is_tapped_and_shows_whole_ledger_rows(open_report, tmp_path):
     page = open_report(three_days(tmp_path), viewport={"width": 390, "height": 800}, has_touch=True)
     page.get_by_role("button", name="Ledger", exact=True).click()
@@ -391,6 +393,31 @@ def test_a_phone_opens_what_is_tapped_and_shows_whole_ledger_rows(open_report, t
         expect(page.locator(SELECTED)).to_be_in_viewport()
         opened.append(page.locator(".details dd").nth(1).text_content())
     assert opened == sorted(set(opened))
+
+
+def test_firefox_opens_what_is_tapped(tmp_path):
+    file = tmp_path / "report.html"
+    run(tmp_path, "report", troubled().save(tmp_path), "--html", file)
+    with firefox(tmp_path) as page:
+        page.send("SetWindowRect", width=500, height=900)  # its narrowest
+        page.send("Navigate", url=file.as_uri())
+
+        def tapped(selector, share):
+            node, details = (
+                f"document.querySelector('{selector}')",
+                "document.querySelector('.details').textContent",
+            )
+            box = page.evaluate(
+                f"({node}.scrollIntoView({{ block: 'center' }}), {node}.getBoundingClientRect().toJSON())"
+            )
+            before = page.evaluate(details)
+            page.tap(box["x"] + box["width"] * share, box["y"] + box["height"] / 2)
+            return wait_for(lambda: (now := page.evaluate(details)) != before and now, "another span")
+
+        assert "Began10:00:01" in tapped(".plots svg", 0.15)
+        assert "rebuilt by this response" in tapped(".plots svg", 0.95)
+        assert "read cart.py" in tapped("a.entry.read", 0.5)
+        assert "KeyError" in tapped(".waterfall .row.failed .title", 0.5)
 
 
 @pytest.mark.parametrize("width", [390, 1280])
