@@ -107,6 +107,7 @@ def show(
         redactor=Redactor(settings.file.redact),
         trace_per="session",
         whole_texts=bool(span) or not as_rows,
+        results_of=span or ("" if as_rows else None),
     )
     printer = Printer(terminal_width(), renders=sys.stdout.isatty())
     if reconfigure := getattr(sys.stdout, "reconfigure", None):

@@ -71,7 +71,7 @@ class Describer:
         self.risks = RiskJudge(options.allowed)
         self._servers, self.remotes = Servers(), Remotes()
         self.held = HeldRuns()
-        self._allowed = options.allowed
+        self._allowed, self._results_of = options.allowed, options.results_of
         self._prices, self.has_list_prices = options.prices, options.prices.are_listed
         self._models: dict[tuple[str, str, str], _Model] = {}
 
@@ -398,7 +398,8 @@ class Describer:
         span.output_digest = self.names[result.output_digest] or (output and digest(output))
         span.exit_code, span.run_ms = result.exit_code, result.run_ms
         span.background_id = self.names[result.background_id]
-        if output and self.shows_content:
+        wanted = self._results_of
+        if output and self.shows_content and wanted is not None and span.span_id.hex().startswith(wanted):
             span.result = self._content(output)
         if result.error_type or result.exit_code:
             # A denial's text is the person's own words, unless a hook wrote it.

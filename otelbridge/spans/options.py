@@ -27,3 +27,5 @@ class Options:
     span_names: SpanNames = "descriptive"
     dialect: Dialect = field(default_factory=Dialect)
     whole_texts: bool = False  # for reading here: no prompt, reply, argument, result or diff is cut
+    # Redacting results is most of the work of full content: only spans whose ids start so keep theirs.
+    results_of: str | None = ""
