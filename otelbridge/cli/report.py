@@ -188,7 +188,9 @@ def _draw(made: Report, arguments: dict[str, str], *, ledger: bool, details: boo
         sys.stdout.flush()
     else:
         width = max(terminal_width() or _PIPED_WIDTH, _NARROWEST)
-        draw(made, Console(highlight=False, width=width), arguments, details=details)
+        # On Windows, rich takes a pipe for an old console, which is coloured by system calls.
+        console = Console(highlight=False, width=width, legacy_windows=None if sys.stdout.isatty() else False)
+        draw(made, console, arguments, details=details)
 
 
 def _check_output(name: str) -> None:

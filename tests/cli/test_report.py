@@ -106,7 +106,7 @@ def test_a_folder_lists_its_sessions_within_the_width(tmp_path, transcript, colu
     troubled(session=other, cwd="/home/dev/" + "長い名前" * 30).save(transcript.parent)
     done = run(tmp_path, "report", transcript.parent, env={"COLUMNS": str(columns)})
     assert "Errors that recur: in more than one session" in said(done)
-    rows = re.findall(r"(?m)^  2026-03-09 \d\d:\d\d  (\S+) .*\$0\.\d+$", done.stdout)
+    rows = re.findall(r"(?m)^  2026-03-09 \d\d:\d\d  (\S+) .*\$0\.\d+\r?$", done.stdout)
     assert sorted(rows) == [other[:13], transcript.stem[:13]]
     assert max(len(line) for line in done.stdout.splitlines() if "otelbridge show" not in line) <= columns
     turns = run(tmp_path, "report", transcript.parent, "--details").stdout.partition("Cost by turn")[2]
