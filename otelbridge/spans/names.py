@@ -98,15 +98,15 @@ def _detail(span: Span) -> str:
         return ""
     if span.command and span.program and (detail := _of_command(span.program, span.command)):
         return detail
-    if span.effects and span.file_counts is None:
-        effect = span.effects[0] if len(span.effects) == 1 else min(span.effects, key=_rank)
+    effects = span.effects
+    if span.observer:  # of all that a program touches, only what the command names says what it is for
+        effects = tuple(it for it in effects if base_name(it.target).partition(":")[0] in span.command)
+    if effects and span.file_counts is None:
+        effect = effects[0] if len(effects) == 1 else min(effects, key=_rank)
         if effect.action == "connection":
             return effect.target.removesuffix(":443").removesuffix(":80")
         if effect.action in _TELLING:
-            more = (
-                len(span.effects) > 1
-                and len({it.target for it in span.effects if it.action == effect.action}) - 1
-            )
+            more = len(effects) > 1 and len({it.target for it in effects if it.action == effect.action}) - 1
             return f"{base_name(effect.target)} and {more} more" if more else base_name(effect.target)
     if span.attempted:
         return base_name(span.attempted)

@@ -169,6 +169,18 @@ def test_settings_hide_commands_and_paths_here_too(run):
     assert "merger" not in repr([(it.name, it.attributes, it.events) for it in spans])
 
 
+def test_a_record_with_no_times_gets_its_effects_by_order(run):
+    for call, start in ("a", 10), ("b", 20):
+        run.transcript.use(call, "Bash", {"command": "make"})
+        run.act(start, run.process(start, start + 5, script="make"), "written", f"{call}.out")
+    for record in run.transcript.records[1:]:
+        del record["timestamp"]
+    calls = run.spans().of("tool")
+    assert [(call.name, written(call)) for call in calls] == [
+        ("execute_tool Bash make", [f"{it}.out"]) for it in "ab"
+    ]
+
+
 def test_a_damaged_line_is_named_and_the_rest_counts(run):
     run.transcript.use("a", "Bash", {"command": "make"})
     run.lines.append(["acted", "soon"])

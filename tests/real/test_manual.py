@@ -45,7 +45,7 @@ def test_every_traceql_query_parses():
 
 
 @pytest.mark.parametrize(
-    ("command", "is_up", "code"), [("ls", True, 0), ("cat .env", True, 3), ("ls", False, 0)]
+    ("command", "is_up", "code"), [("ls", True, 0), ("sh debug.sh", True, 3), ("ls", False, 0)]
 )
 def test_the_ci_step(tmp_path, jaeger, command, is_up, code):
     (step,) = blocks("ci.md", "yaml")
@@ -54,6 +54,7 @@ def test_the_ci_step(tmp_path, jaeger, command, is_up, code):
     with ScriptedModel(replies) as model, closed_port() as down:
         agent = ClaudeCode(tmp_path, model)
         (agent.project / ".env").write_text("DATABASE_PASSWORD=k7Qz-w91Lr_Tq4vX\n")
+        (agent.project / "debug.sh").write_text("cat .env")
         job = agent.environ | {
             "PATH": f"{PROGRAMS}:{agent.environ['PATH']}",
             "OTEL_EXPORTER_OTLP_ENDPOINT": jaeger.endpoint() if is_up else f"http://127.0.0.1:{down}",

@@ -22,6 +22,7 @@ from otelbridge.spans.observed.matching import (
     ROUNDING,
     Window,
     inside_wrappers,
+    next_process_of,
     notified_changes,
     parts_of,
     processes_of,
@@ -97,6 +98,8 @@ class Attribution:
         window.end = span.end
         if result and result.error_type in NEVER_RAN:
             return None
+        if span.estimated:
+            return self._claim_by_order(window) if call.command else None
         claim = None
         if call.command and result and not result.background_id:
             self._last_command = max(self._last_command, span.end)
@@ -109,6 +112,17 @@ class Attribution:
         if self._runs and window.may_write:
             self._closed.append(window)
         return claim
+
+    def _claim_by_order(self, window: Window) -> Claim | None:
+        """A record with no times gets the effects, and no process spans, which could not lie within it."""
+        self._runs.read()
+        for run in self._runs.values():
+            if top := next_process_of(window, run, self._open.values()):
+                top.is_claimed, processes = True, inside_wrappers(top, window).tree()
+                seen = summarize(run, (it for process in processes for it in process.activity), processes)
+                seen.is_whole &= all(it.end != NEVER for it in processes)
+                return Claim(run, [], seen, NEVER)
+        return None
 
     def _claim(self, window: Window, call: ToolCalled, run: Run, result: ToolReturned | None) -> Claim | None:
         if result is None:  # nothing says when it ended

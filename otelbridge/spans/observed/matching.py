@@ -68,6 +68,15 @@ def processes_of(call: Window, run: Run, others: Collection[Window]) -> list[Pro
     return found if len(found) == 1 else []
 
 
+def next_process_of(call: Window, run: Run, others: Collection[Window]) -> Process | None:
+    """For a call with no times. Only strace misses none, and so keeps their order."""
+    if run.observer != "strace" or any(it.key == call.key for it in others):
+        return None
+    shells = (it for it in run.by_key.get(call.key, ()) if it.was_shell)
+    free = [it for it in shells if not any(above.is_claimed for above in _below_agent(it))]
+    return min(free, key=lambda it: (_depth(it), it.start), default=None)
+
+
 def inside_wrappers(root: Process, call: Window) -> Process:
     """The shell that runs the command itself, below whatever sets up the agent's sandbox."""
     return next((it for it in reversed(root.tree()) if it.was_shell and call.key in it.keys), root)
