@@ -6,10 +6,10 @@ import contextlib
 import os
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import astuple, dataclass, fields
+from dataclasses import dataclass, fields
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
@@ -104,17 +104,15 @@ class _Query:
         self, rows: Sequence[Row], kind: type[Row], draw: Callable[[dict[str, str]], None], none: str
     ) -> None:
         """`draw` is given a short form of each session's id."""
-        import msgspec
 
         from otelbridge.cli.history_tables import short_ids
         from otelbridge.cli.tables import print_csv, print_json
 
         covered, monitor = self.index.covered, self.index.monitor
         if self.as_json:
-            print_json(cast(Any, rows))
+            print_json(rows)
         elif self.as_csv:
-            shape = msgspec.defstruct("Row", names := [field.name for field in fields(kind)])
-            print_csv([shape(*astuple(row)) for row in rows], names)
+            print_csv(rows, [field.name for field in fields(kind)])
         elif rows:
             draw(short_ids(session.id for session in covered))
         if not rows and not monitor.problems:
