@@ -24,10 +24,10 @@ _SYSTEM = re.compile(r"/(?:usr/local/[^/]+|(?:usr|opt|var|nix|snap)/[^/]+|etc|li
 _NO_FILES = ("/dev/", "/proc/", "/sys/", "/newroot/", "/oldroot/")  # bubblewrap builds a sandbox in the last
 _COMPILED = (".o", ".obj", ".class", ".pyc", ".gcda")
 _GIT_SETTINGS = re.compile(r"/\.git/(?:config|hooks/[^/.]+)$")
-# What agents' wrappers read and write around each command, and a shell's here-documents.
+# What agents' wrappers read and write around each command, a shell's here-documents, and pytest's draft.
 _HOUSEKEEPING = re.compile(
     r"""(?x)/(?:claude-\w+-cwd$|claude-\d+/|shell[-_]snapshots/|\.claude/session-env/|\.codex/tmp/
-      |gemini-shell-\w+/|shell_pgrep_\w+\.tmp$|sh-thd\.\w+$)"""
+      |gemini-shell-\w+/|shell_pgrep_\w+\.tmp$|sh-thd\.\w+$|pytest-cache-files-|\.pytest_cache$)"""
 )
 # Programs, and the credentials that are theirs to read.
 _LOGINS = {

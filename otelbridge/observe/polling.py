@@ -103,8 +103,10 @@ class Polling:
 
     def _is_our_orphan(self, handle: psutil.Process, pids: set[int]) -> bool:
         """As after `server &`, whose shell was gone before it could be seen."""
+        starter = _starter_of(handle)
+        was_brief = starter != handle.pid and not (starter in pids and starter in self._pids)
         return (
-            (_starter_of(handle) not in pids or handle.ppid() == 1)
+            (was_brief or handle.ppid() == 1)
             and is_within(handle.cwd(), self._project)
             and handle.environ().get(VARIABLE) == self._mark
         )
@@ -122,7 +124,7 @@ class Polling:
 
     def _ask_for_program(self, it: _Tracked) -> None:
         with contextlib.suppress(psutil.Error, OSError):
-            if (words := it.handle.cmdline()) and words != it.words:
+            if (words := list(filter(None, it.handle.cmdline()))) and words != it.words:
                 it.words, it.process.cwd = words, it.handle.cwd()
                 variables = {
                     k: v for k, v in it.handle.environ().items() if re.fullmatch(TELLING_VARIABLE, k)

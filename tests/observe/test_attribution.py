@@ -181,6 +181,19 @@ def test_a_record_with_no_times_gets_its_effects_by_order(run):
     ]
 
 
+def test_polling_knows_a_job_whose_shell_was_too_brief_to_name(tmp_path):
+    run = Observed(tmp_path, "poll")
+    run.transcript.use("a", "Bash", {"command": "node late.js &"})
+    run.transcript.use("b", "Bash", {"command": "sleep 1"})
+    run.lines += [["started", at(2.1), 50, 1, 150], ["exited", at(2.1), 50, None]]
+    run.process(2.1, 6, "node late.js", parent=50)
+    run.process(4.1, 4.9, script="sleep 1")
+    run.act(4.5, 0, "written", "late.txt")
+    spans = run.spans()
+    assert [it.name for it in below(spans, spans.tool("a"))] == ["process node late.js"]
+    assert written(spans.tool("b")) == []
+
+
 def test_a_damaged_line_is_named_and_the_rest_counts(run):
     run.transcript.use("a", "Bash", {"command": "make"})
     run.lines.append(["acted", "soon"])

@@ -93,7 +93,7 @@ def parts_of(call: Window, run: Run, others: Sequence[Window], first_call: int) 
         )
 
     def is_topmost(it: Process) -> bool:
-        if it.parent is None:
+        if it.parent is None or it.is_orphan:
             return it.is_orphan
         return it.parent.is_agent or (run.observer == "poll" and it.parent.start < first_call)
 

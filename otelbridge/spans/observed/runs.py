@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from otelbridge import observations as ob
 
 NEVER = sys.maxsize
+_BRIEF = 200_000_000
 Activity = ob.Acted | ob.Folded | ob.Dropped
 # Given a time, each run's name and new records, up to that time at least.
 Observations = Callable[[int], Iterable[tuple[str, Iterable[ob.Header | ob.Record]]]]
@@ -46,8 +47,10 @@ class Process:
 
     @property
     def is_orphan(self) -> bool:
-        """Its parent was never seen."""
-        return self.parent is None and self.number > 1
+        """Its parent was gone before anyone could tell what that was."""
+        if (parent := self.parent) is None:
+            return self.number > 1
+        return not parent.was_shell and parent.end < min(self.end, parent.start + _BRIEF)
 
     @property
     def has_failed(self) -> bool:
