@@ -1,7 +1,14 @@
+import signal
+
 import pytest
 
 from tests.receivers import receiver
 from tests.watch.support import configure, stop_follower
+
+
+def pytest_configure():
+    # A background job ignores SIGINT, and its children would too.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture

@@ -79,15 +79,7 @@ def test_a_reader_that_has_seen_enough_ends_it_quietly(tmp_path):
         assert process.stderr.read() == b""
 
 
-@pytest.fixture
-def interruptible():
-    """A background job ignores SIGINT, and its children would too."""
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    yield
-    signal.signal(signal.SIGINT, before)
-
-
-def test_ctrl_c_is_one_line(tmp_path, interruptible):
+def test_ctrl_c_is_one_line(tmp_path):
     with receiver("http/protobuf", default=Reply("hang")) as backend:
         arguments = "replay", "--sample", "--endpoint", backend.endpoint
         with start(tmp_path, *arguments, stderr=subprocess.PIPE) as process:

@@ -221,7 +221,7 @@ def test_split_and_damaged_batches_give_each_item_once(tmp_path):
     twins(folder := tmp_path / "sessions")
     with receiver("http/protobuf", max_bytes=1500) as backend:
         watch = "watch", folder, "--once", "--from-start", "--signals", "metrics,logs", *to(backend)
-        backend.script.extend([Reply()] * 5)
+        backend.script.extend([Reply()] * 10)  # more than the logs can take, which are sent meanwhile
         backend.default = Reply("unauthenticated")
         assert run(tmp_path, *watch).returncode == 1 and 0 < len(backend.points) < 63
         damage_waiting_batches(state_of(tmp_path))
