@@ -40,7 +40,7 @@ def own_programs(baseline: str | None) -> list[Program]:
         Program("typed floor", a_pass("typed_floor"), totals.printed),
         *replays("replay", OTELBRIDGE, ours=True),
         *(replays("baseline", baseline, ours=False) if baseline else ()),
-        Program("report", [OTELBRIDGE, "report", "PROJECTS"], totals.report, ours=True),
+        Program("report", [OTELBRIDGE, "report", "PROJECTS", "--details"], totals.report, ours=True),
     ]
 
 
