@@ -58,7 +58,8 @@ class Store:
         """All sessions. The methods that write keep it up to date."""
         if self._rows is None:
             with self.transaction(writes=False) as db:
-                found = db.execute("SELECT id, summary FROM sessions")
+                # Fetched whole: a cursor left open keeps Windows from moving a damaged file.
+                found = db.execute("SELECT id, summary FROM sessions").fetchall()
                 rows = {id: unpacked(unsealed(it, seed("sessions", id)), Summary) for id, it in found}
                 if db.execute("SELECT sum_of_ids FROM census").fetchall() != [(sum(rows),)]:
                     raise Damaged("rows are missing")
@@ -131,7 +132,7 @@ class Store:
     def reports(self, variant: bytes) -> dict[bytes, bytes]:
         """By their sessions' signatures."""
         with self.transaction(writes=False) as db:
-            rows = db.execute("SELECT value FROM reports WHERE variant = ?", (variant,))
+            rows = db.execute("SELECT value FROM reports WHERE variant = ?", (variant,)).fetchall()
             return dict(unpacked(unsealed(blob), tuple[bytes, bytes]) for (blob,) in rows)
 
     def keep_reports(self, variant: bytes, reports: Mapping[bytes, bytes]) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import sqlite3
 import threading
 import zlib
@@ -199,10 +200,9 @@ class Inbox:
         behind = file.last.position if regardless < 0 and file.lines else None
         after = file.id, -1 if behind is None else behind
         among = "FROM held WHERE file = ? AND position > ? ORDER BY position, since, rowid"
-        rows = db.execute(f"SELECT number, start, body {among}", after)
-        records = (Record(Location(number, start, len(body)), body) for number, start, body in rows)
-        released = self._release(file, records, now, regardless)
-        rows.close()
+        with contextlib.closing(db.execute(f"SELECT number, start, body {among}", after)) as rows:
+            records = (Record(Location(number, start, len(body)), body) for number, start, body in rows)
+            released = self._release(file, records, now, regardless)
         db.execute(f"DELETE FROM held WHERE rowid IN (SELECT rowid {among} LIMIT ?)", (*after, released))
         file.held -= released
 
