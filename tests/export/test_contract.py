@@ -136,6 +136,7 @@ def test_a_batch_that_is_too_large_is_halved_and_the_size_remembered(protocol):
     assert names(backend.spans) == NAMES
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="Wine sends a large message in parts, and gRPC aborts")
 def test_grpcs_own_size_limit_halves_too():
     with receiver("grpc") as backend:
         assert send(backend, batch_of(["x" * 3_000_000] * 2)) == Receipt(2)
