@@ -160,7 +160,7 @@ def test_it_is_silent_where_it_cannot_write(tmp_path):
 @pytest.mark.skipif(sys.platform == "win32", reason="there it needs subprocess")
 def test_it_imports_next_to_nothing(tmp_path, backend, main):
     program = """
-import json, os, sys, zlib
+import io, json, os, sys, zlib
 before = set(sys.modules)
 sys.argv = ["otelbridge", "hook"]
 from otelbridge.__main__ import main

@@ -48,7 +48,8 @@ def test_a_scripts_effects_stand_on_its_call(place, observer):
             assert place.listed(call, "ports.opened") == {f"{(place.home / f'{name}.port').read_text()}/tcp"}
             assert place.listed(call, "network.connections") == {f"127.0.0.1:{port}"}
         if observer == "strace":
-            assert place.listed(call, "files.read") == {".env", "work.py"}
+            own = f"{sys.prefix}/pyvenv.cfg"  # listed unless the folder has a usual name
+            assert place.listed(call, "files.read") - {own} == {".env", "work.py"}
             assert place.listed(call, "risks") == {"secret_read"}
             assert call.attributes["otelbridge.effects.evidence"] == "observed"
     assert spans.root.attributes["otelbridge.observer"] == observer
