@@ -45,8 +45,10 @@ def test_the_readmes_commands(shell, tmp_path, jaeger):
 
     shell("mkdir -p .claude/projects && cp -r clone/otelbridge/sample .claude/projects/shop")
     (everyday,) = [block for block in BLOCKS if block.startswith("otelbridge")]
-    # The two that run until they are stopped have tests of their own.
-    lines = [line for line in everyday.splitlines() if line.split()[1] not in ("watch", "serve")]
+    # Those that run until they are stopped have tests of their own.
+    lines = [
+        line for line in everyday.splitlines() if not re.match(r"\w+ (run|show --follow|watch|serve) ", line)
+    ]
     said = shell("\n".join([". clone/.venv/bin/activate", *lines]))
     assert "Repeated failures" in said
     assert "otelbridge" in (tmp_path / ".claude" / "settings.json").read_text()
