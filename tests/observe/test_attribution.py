@@ -209,3 +209,13 @@ def test_a_later_version_is_refused_and_the_session_stays(tmp_path):
     spans = run.spans()
     assert written(spans.tool("a")) == ["x"]
     assert spans.skips.count == 1 and "needs a later otelbridge" in spans.skips.examples[0]
+
+
+def test_a_process_that_is_found_twice_gets_one_span(tmp_path):
+    run = Observed(tmp_path, "poll")
+    run.transcript.use("a", "Bash", {"command": "git commit"})
+    top = run.process(2.1, 2.9, "git commit", keys=[call_key("a")])
+    unseen = run.process(2.2, 2.8, parent=top, script="hook")
+    run.process(2.3, 2.7, "git status", parent=unseen, keys=[call_key("a")])
+    spans = run.spans()
+    assert len(below(spans, spans.tool("a"))) == len(spans.of("process")) == 2

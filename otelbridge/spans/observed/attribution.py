@@ -146,6 +146,8 @@ class Attribution:
         self._taken.update(map(id, timed))
         for root in roots:
             root.is_claimed = True
+        found = dict.fromkeys(roots)  # one may lie within another, and must not count twice
+        roots = [root for root in found if sum(it in found for it in root.lineage()) == 1]
         processes = [it for root in roots for it in root.tree() if it.start <= until]
         activity = [it for process in processes for it in process.activity if it.time <= until]
         seen = summarize(run, (*activity, *timed), processes)
