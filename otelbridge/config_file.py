@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import re
 from collections.abc import Mapping
@@ -110,15 +109,16 @@ def layered(machine: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
 
 
 def read_text(path: Path, *, missing_ok: bool = False) -> str:
-    """A small settings file, as editors save it."""
+    """A small settings file."""
     try:
         with path.open("rb") as file:
             data = file.read(_MAX_FILE_BYTES + 1)
         if len(data) > _MAX_FILE_BYTES:
             raise SettingError(f"{path}: over {_MAX_FILE_BYTES >> 20} MiB, which is too large for settings")
-        return data.decode(json.detect_encoding(data))
-    except UnicodeError:
-        raise SettingError(f"{path}: not valid UTF-8") from None
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise SettingError(f"{path}: line {line}: not UTF-8; save the file in that encoding") from None
     except OSError as error:
         if missing_ok and isinstance(error, FileNotFoundError | NotADirectoryError) and not path.is_symlink():
             return ""

@@ -79,10 +79,16 @@ def test_a_wrong_file_is_named_with_its_fault(tmp_path, text, message):
         _ = settings.options, settings.destination
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-32"])
-def test_a_file_saved_on_windows(tmp_path, encoding):
-    (tmp_path / "c.toml").write_bytes('content = "none"\r\n'.encode(encoding))
+def test_a_file_saved_on_windows(tmp_path):
+    (tmp_path / "c.toml").write_bytes('content = "none"\r\n'.encode("utf-8-sig"))
     assert Settings(tmp_path / "c.toml", environ={}).options.content == "none"
+
+
+@pytest.mark.parametrize(("encoding", "line"), [("utf-16", 1), ("cp1252", 2)])
+def test_another_encoding_is_refused(tmp_path, encoding, line):
+    (tmp_path / "c.toml").write_bytes('content = "none"\nexclude = ["/café"]\n'.encode(encoding))
+    with pytest.raises(SettingError, match=f"c.toml: line {line}: not UTF-8"):
+        _ = Settings(tmp_path / "c.toml", environ={}).options
 
 
 def test_a_named_file_that_is_missing_stops_the_command(tmp_path):
