@@ -121,3 +121,15 @@ def test_the_store_has_the_input_of_a_run_that_did_not_shut_down(tmp_path):
     assert spans.tokens[:2] == (3000, 20)
     assert "otelbridge.total.incomplete_calls" not in spans.root.attributes
     assert replay(session.exchange().save(tmp_path)).tokens[:2] == (1000, 30)  # it lacks a response
+
+
+def test_calls_made_at_once_with_one_id_stay_apart(tmp_path):
+    session = Session().add("user.message", content="look")
+    session.say(*[("call_0", "bash", {"command": command}) for command in ("ls", "pwd")])
+    for _ in range(2):
+        session.add("tool.execution_start", toolCallId="call_0", toolName="bash")
+    for code in 0, 3:
+        session.add("tool.execution_complete", toolCallId="call_0", shellExecution={"exitCode": code})
+    calls = replay(session.say().save(tmp_path)).of("tool")
+    found = [(it.attributes["otelbridge.command"], it.attributes["process.exit.code"]) for it in calls]
+    assert found == [("ls", 0), ("pwd", 3)]

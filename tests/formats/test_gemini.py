@@ -213,3 +213,12 @@ def test_one_bad_message_in_a_document_costs_only_itself(tmp_path):
     )
     assert spans.kinds["model"] == 1
     assert "message 2" in spans.skips.examples[0]
+
+
+def test_calls_made_at_once_with_one_id_stay_apart(tmp_path):
+    calls = [{"id": "0", "name": "run_shell_command", "args": {"command": it}} for it in ("ls", "pwd")]
+    chat = Chat().user().say("").again(toolCalls=[it | {"status": "scheduled"} for it in calls])
+    ended = [it | {"status": status} for it, status in zip(calls, ("success", "error"), strict=True)]
+    spans = replay(chat.again(toolCalls=ended).again().say().save(tmp_path)).of("tool")
+    found = [(it.attributes["otelbridge.command"], "error.type" in it.attributes) for it in spans]
+    assert found == [("ls", False), ("pwd", True)]

@@ -89,7 +89,7 @@ class CopilotParser(Parser):
                 return (
                     ()
                     if is_persons
-                    else self._tools.called(Request(call_id, name, data.arguments, server), time, agent)
+                    else self._tools.started(Request(call_id, name, data.arguments, server), time, agent)
                 )
             case "tool.user_requested":
                 self._seen.add(as_text(data.tool_call_id))
@@ -184,8 +184,7 @@ class CopilotParser(Parser):
             response.usage, response.usage_incomplete = ev.Usage(output=data.output_tokens), True
             self._totals.outputs[response.id] = data.output_tokens
         yield response
-        for request in data.tool_requests or ():
-            yield from self._tools.called(request, time, agent)
+        yield from self._tools.requested(data.tool_requests or (), time, agent)
         if not agent:
             self._answered = not data.tool_requests
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from otelbridge import events as ev
 from otelbridge.formats import changes
@@ -22,25 +22,39 @@ _DECIDERS = {"human_response": "person", "assisted_approval": "classifier"}
 class Tools:
     def __init__(self) -> None:
         self.agent_of: dict[str, str] = {}  # by the id of each open call
-        self._calls: dict[str, ev.ToolCalled] = {}
+        self._calls: dict[str, list[ev.ToolCalled]] = {}  # a gateway may give several one id
         self._asked: dict[str, str] = {}  # call ids, by the id of the request for permission
 
-    def called(self, request: Request, time: int, agent: str) -> Iterator[ev.Event]:
-        if request.tool_call_id and request.tool_call_id not in self._calls:
-            call = usual_call(request.tool_call_id, request.name, request.arguments, time=time, agent=agent)
-            call.mcp_server = request.mcp_server_name or ""
-            if call.mcp_server:
-                describe_mcp(call, call.name.removeprefix(f"{call.mcp_server}-"), request.arguments)
-            self._calls[call.id], self.agent_of[call.id] = call, agent
-            yield call
+    def requested(self, requests: Iterable[Request], time: int, agent: str) -> Iterator[ev.Event]:
+        """Those of one response."""
+        calls: dict[str, list[ev.ToolCalled]] = {}
+        for request in requests:
+            if request.tool_call_id:
+                call = usual_call(
+                    request.tool_call_id, request.name, request.arguments, time=time, agent=agent
+                )
+                call.mcp_server = request.mcp_server_name or ""
+                if call.mcp_server:
+                    describe_mcp(call, call.name.removeprefix(f"{call.mcp_server}-"), request.arguments)
+                calls.setdefault(call.id, []).append(call)
+                self.agent_of[call.id] = agent
+                yield call
+        self._calls |= calls
+
+    def started(self, request: Request, time: int, agent: str) -> Iterable[ev.Event]:
+        """Most calls have been told of by their response."""
+        return () if request.tool_call_id in self._calls else self.requested([request], time, agent)
 
     def returned(self, data: Data, time: int) -> Iterator[ev.Event]:
-        call = self._calls.pop(as_text(data.tool_call_id), None)
-        if call is None:
+        call_id = as_text(data.tool_call_id)
+        if call_id not in self._calls:
             return  # such as that of a person's own command
-        error, agent = as_object(data.error), self.agent_of.pop(call.id)
+        call, error = self._calls[call_id].pop(0), as_object(data.error)
+        agent = call.agent
+        if not self._calls[call_id]:
+            del self._calls[call_id], self.agent_of[call_id]
         output = first_text(as_object(data.result), "content") or first_text(error, "message")
-        result = ev.ToolReturned(time=time, agent=agent, id=call.id, output=output)
+        result = ev.ToolReturned(time=time, agent=agent, id=call_id, output=output)
         if exited := _EXITED.search(output, max(len(output) - 200, 0)):
             result.output, result.exit_code = output[: exited.start()], int(exited[1])
         elif running := call.command and _RUNNING.search(output):

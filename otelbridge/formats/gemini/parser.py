@@ -5,6 +5,7 @@ A message is written again whenever it gains tokens, calls or results, so each f
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 
 import msgspec
@@ -32,8 +33,9 @@ class GeminiParser(Parser):
         self._folder = context.header.cwd
         self._seen: set[str] = set()
         self._tokens: dict[str, Tokens | None] = {}  # of each response
-        self._calls: dict[str, Call | None] = {}  # None once it has returned
-        self._asked: set[tuple[str, str]] = set()  # messages and their calls
+        # By id, and by place among a message's calls with that id. None once it has returned.
+        self._calls: dict[tuple[str, int], Call | None] = {}
+        self._asked: set[tuple[str, tuple[str, int]]] = set()  # messages and their calls
         self._imported_at = 0
         # A compaction writes old prompts again under new ids, so a prompt waits for what follows it.
         self._prompts: list[ev.TurnStarted] = []
@@ -111,12 +113,14 @@ class GeminiParser(Parser):
                 raise BadRecord(f"unknown message type {kind[:40]!r}")
 
     def _user(self, key: str, message: Record, time: int) -> Iterator[ev.Event]:
-        self._prompted_since = True
+        self._prompted_since, places = True, Counter[str]()
         for part in parts_of(message.content):  # a result that its call's own message never got
-            if call := self._calls.get(as_text(as_object(part.get("functionResponse")).get("id"))):
-                self._calls[call.id] = None
+            id = as_text(as_object(part.get("functionResponse")).get("id"))
+            if call := self._calls.get(slot := (id, places[id])):
+                self._calls[slot] = None
                 finished = msgspec.structs.replace(call, status="success", result=part)
                 yield from tools.returned(finished, time, self.agent)
+            places[id] += 1
         if (prompt := prompt_in(message.content)) is not None:
             shown = text_of(message.display_content) or prompt
             self._prompts.append(ev.TurnStarted(time=time, agent=self.agent, id=key, prompt=shown))
@@ -161,17 +165,22 @@ class GeminiParser(Parser):
             if is_new:
                 yield from self._model_runs(key, time)
             yield self._responded(key, message, time, is_new=is_new)
+        calls: dict[tuple[str, int], Call] = {}
+        places = Counter[str]()
         for call in message.tool_calls or ():
+            calls[call.id, places[call.id]] = call
+            places[call.id] += 1
+        for slot, call in calls.items():
             # A gateway may use an id again. A message with no tokens may only restate the old call.
-            is_reused = message.tokens and (key, call.id) not in self._asked and not self._calls.get(call.id)
-            if is_reused or call.id not in self._calls:
+            is_reused = message.tokens and (key, slot) not in self._asked and not self._calls.get(slot)
+            if is_reused or slot not in self._calls:
                 self._answered = False
-                self._calls[call.id] = call
-                self._asked.add((key, call.id))
+                self._calls[slot] = call
+                self._asked.add((key, slot))
                 yield from tools.called(call, time, self.agent)
-        for call in message.tool_calls or ():
-            if call.status in tools.FINISHED and self._calls[call.id]:
-                self._calls[call.id] = None
+        for slot, call in calls.items():
+            if call.status in tools.FINISHED and self._calls[slot]:
+                self._calls[slot] = None
                 yield from tools.returned(call, parse_time(call.timestamp), self.agent)
 
     def _model_runs(self, key: str, time: int) -> Iterator[ev.Event]:
