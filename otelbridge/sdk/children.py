@@ -19,7 +19,7 @@ from otelbridge.sdk.step import finish_span
 from otelbridge.spans.ids import Ids
 from otelbridge.spans.names import name_of
 from otelbridge.spans.observed.process_spans import process_spans
-from otelbridge.spans.observed.runs import NEVER, Process, Run, Runs
+from otelbridge.spans.observed.runs import NEVER, Process, Run, Runs, processes_under
 from otelbridge.spans.observed.summary import summarize
 from otelbridge.spans.side_effects import Seen, Touched
 from otelbridge.spans.span import Span
@@ -59,7 +59,7 @@ def children_of(spawns: Sequence[Spawn]) -> Children | None:
         runs.read(time.time_ns())
         for run in runs.values():
             if roots := [root for spawn in spawns if (root := _claim(spawn, run))]:
-                processes = [it for root in roots for it in root.tree()]
+                processes = processes_under(roots)
                 seen = summarize(run, (it for process in processes for it in process.activity), processes)
                 seen.is_whole &= len(roots) == len(spawns) and all(it.end != NEVER for it in processes)
                 return Children(run, processes, seen)

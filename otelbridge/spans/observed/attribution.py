@@ -30,7 +30,16 @@ from otelbridge.spans.observed.matching import (
     window_of,
 )
 from otelbridge.spans.observed.process_spans import NOTICEABLE, blank_span, describe_process, process_spans
-from otelbridge.spans.observed.runs import NEVER, Activity, Observations, Process, Run, Runs
+from otelbridge.spans.observed.runs import (
+    NEVER,
+    Activity,
+    Observations,
+    Process,
+    Run,
+    Runs,
+    outermost,
+    processes_under,
+)
 from otelbridge.spans.observed.summary import lasting, summarize
 from otelbridge.spans.side_effects import Seen, Touched
 from otelbridge.spans.span import Span
@@ -48,7 +57,7 @@ class Claim(NamedTuple):
     until: int
 
     def processes(self) -> list[Process]:
-        return [it for root in self.roots for it in root.tree()]
+        return processes_under(self.roots)
 
 
 class _Job(NamedTuple):
@@ -146,14 +155,12 @@ class Attribution:
         self._taken.update(map(id, timed))
         for root in roots:
             root.is_claimed = True
-        found = dict.fromkeys(roots)  # one may lie within another, and must not count twice
-        roots = [root for root in found if sum(it in found for it in root.lineage()) == 1]
-        processes = [it for root in roots for it in root.tree() if it.start <= until]
+        processes = [it for it in processes_under(roots) if it.start <= until]
         activity = [it for process in processes for it in process.activity if it.time <= until]
         seen = summarize(run, (*activity, *timed), processes)
         was_cut_off = run.stopped is not None and run.stopped.failure and run.stopped.time < until
         is_overrun = any(isinstance(it, Dropped) and window.holds(it.time) for it in run.unknown.activity)
-        is_over = all(it.end <= until for it in roots) or bool(result and result.background_id)
+        is_over = all(it.end <= until for it in outermost(roots)) or bool(result and result.background_id)
         seen.is_whole &= bool(tops) and is_over and not was_cut_off and not is_overrun
         return Claim(run, roots, seen, until)
 

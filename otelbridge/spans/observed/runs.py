@@ -57,6 +57,17 @@ class Process:
         return bool(self.code) and self.code not in (-13, 141)  # SIGPIPE: its reader had enough
 
 
+def outermost(processes: Iterable[Process]) -> list[Process]:
+    """One may lie within another, and must not count twice."""
+    found = dict.fromkeys(processes)
+    return [process for process in found if sum(it in found for it in process.lineage()) == 1]
+
+
+def processes_under(roots: Iterable[Process]) -> list[Process]:
+    """These and all below them, each once, parents first."""
+    return [process for root in outermost(roots) for process in root.tree()]
+
+
 class Run:
     def __init__(self, name: str, header: ob.Header) -> None:
         self.name, self.observer, self.project = name, header.observer, header.project
