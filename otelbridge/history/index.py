@@ -113,6 +113,7 @@ class Index:
 
     def forget(self, ids: Sequence[str], project: str, everything: bool) -> list[Summary]:
         """The rows that were removed. A session has one for each place that it was read from."""
+        from otelbridge.inputs.observations import remove_observations
 
         def work(store: Store) -> list[Summary]:
             rows = store.rows
@@ -135,6 +136,10 @@ class Index:
             return list(chosen.values())
 
         removed = using(self.state_dir, work, self.monitor.warn, must_keep=True)
+        try:
+            remove_observations(None if everything else (row.id for row in removed))
+        except OSError as error:
+            self.monitor.warn(f"{error.filename} may still hold their paths and commands: {error.strerror}")
         for damaged in self.state_dir.glob(f"{FILE_NAME}{DAMAGED_SUFFIX}*"):
             if everything:
                 damaged.unlink()

@@ -11,9 +11,11 @@ from __future__ import annotations
 import contextlib
 import os
 import re
+import shutil
 import time
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
+from pathlib import Path
 
 import msgspec
 
@@ -23,6 +25,7 @@ from otelbridge.storage.paths import default_state_dir
 
 RUNNING, PROGRESS = "running", ".until"
 
+_SUFFIX = ".observed"
 _SILENT = 3 * 10**9  # a run that has not written for this long is suspended, or was killed
 _LONGEST_WAIT = 3.0
 
@@ -34,7 +37,7 @@ def observations_folder() -> str:
 
 
 def folder_name(session_id: str) -> str:
-    return re.sub(r"[^A-Za-z0-9_-]", "_", session_id)[-120:] + ".observed"
+    return re.sub(r"[^A-Za-z0-9_-]", "_", session_id)[-120:] + _SUFFIX
 
 
 def observation_files(session: Session) -> list[str]:
@@ -50,6 +53,14 @@ def observed_paths(session: Session) -> Iterator[str]:
                 yield record.cwd
             elif isinstance(record, Acted) and record.action not in ("port", "connection"):
                 yield record.target
+
+
+def remove_observations(session_ids: Iterable[str] | None) -> None:
+    """With None, every session's. Copies that `--keep-in` made are the user's own. Raises OSError."""
+    wanted = None if session_ids is None else {*map(folder_name, session_ids)}
+    for folder in Path(observations_folder()).glob(f"*{_SUFFIX}"):
+        if wanted is None or folder.name in wanted:
+            shutil.rmtree(folder)
 
 
 def _files(session_id: str, places: Iterable[str]) -> list[str]:

@@ -118,6 +118,19 @@ def test_forget(home, arguments, left):
     assert sorted(calls()) == list(map(id_of, left))
 
 
+@pytest.mark.parametrize(("argument", "left"), [(id_of(1), [2, 3]), ("--all", [])])
+def test_forget_deletes_what_run_observed(home, argument, left):
+    observed = index_of(home).with_name("observations")
+    for number in 1, 2:
+        session(number).save(projects(home))
+    calls()
+    for number in 1, 2, 3:  # the last was never indexed
+        (folder := observed / f"{id_of(number)}.observed").mkdir(parents=True)
+        (folder / "1-1.jsonl").touch()
+    assert run(home, "forget", argument).returncode == 0
+    assert sorted(it.stem for it in observed.iterdir()) == sorted(map(id_of, left))
+
+
 @pytest.mark.parametrize(("name", "left"), [("shop", 3), ("a/shop", 2), ("/home/dev", 1)])
 def test_forget_does_not_guess_among_projects_of_one_name(home, name, left):
     for number, folder in enumerate(["/home/dev/a/shop", "/home/dev/b/shop", "/srv/hr"]):
