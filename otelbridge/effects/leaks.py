@@ -9,9 +9,9 @@ from functools import lru_cache
 from otelbridge.effects.attempts import CREDENTIALS, UNSEEN
 from otelbridge.effects.paths import path_key
 from otelbridge.effects.secret_files import is_secret_file
-from otelbridge.redaction.exposure import Credential, credentials_in
+from otelbridge.redaction.exposure import Credential, credentials_in, named_passwords
 
-_MOST_REMEMBERED = 200
+_MOST_REMEMBERED, _MOST_HARMLESS = 200, 10_000
 # Before a credential that is presented to a service in order to log in.
 _LOGIN = r"""(?ix)(?: (?:authorization|[\w-]++-key|apikey|[\w-]++-token):\ ?(?:\w++\ )?
   | (?:-u|--user)\ ["']?\S*
@@ -20,12 +20,15 @@ _LOGIN = r"""(?ix)(?: (?:authorization|[\w-]++-key|apikey|[\w-]++-token):\ ?(?:\
 _TEST_DATA = r"(?i)(?<![a-z])(?:tests?|testdata|specs?|fixtures?|mocks?|examples?|samples?)(?![a-z])"
 _FILE_HEADING = r"(?m)^(?:diff --git|\+\+\+|==>) .*"
 
+_harmless: set[str] = set()  # digests of results that held nothing: agents read the same files again
+
 
 class Leaks:
     """The values stay in memory, so that they are known again, and are never part of a risk."""
 
     def __init__(self) -> None:
         self._shown: dict[str, Credential] = {}
+        self._told: set[str] = set()
         self._copies: set[str] = set()
 
     def is_private(self, path: str) -> bool:
@@ -36,17 +39,34 @@ class Leaks:
         if UNSEEN not in path and len(self._copies) < _MOST_REMEMBERED:
             self._copies.add(path_key(path))
 
-    def shown(self, request: str, result: str, is_expected: bool, reads: Sequence[str]) -> list[str]:
+    def shown(
+        self, request: str, result: str, digest: str, is_expected: bool, reads: Sequence[str]
+    ) -> list[str]:
         """The kinds of credential that a result showed. One that the call itself held is no news."""
-        if not is_expected and reads and all(map(_is_test_file, reads)):
+        if not is_expected and (digest in _harmless or (reads and all(map(_is_test_file, reads)))):
             return []
         if not (found := credentials_in(result, is_expected)):
+            if len(_harmless) >= _MOST_HARMLESS:
+                _harmless.clear()
+            if digest:
+                _harmless.add(digest)
             return []
         found = [it for it in found if it.value not in request]
         found = [it for it in found if is_expected or not _is_test_data(result, it.start)]
         if len(self._shown) < _MOST_REMEMBERED:
             self._shown |= {it.value: it for it in found}
         return list(dict.fromkeys(it.kind for it in found))
+
+    def told(self, words: str) -> None:
+        """A prompt or a sub-agent's answer. What it calls secret raises no alarm, but stays secret."""
+        if len(self._told) < _MOST_REMEMBERED:
+            self._told.update(named_passwords(words))
+
+    def repeated_in(self, text: str) -> list[str]:
+        """The values that were shown or told earlier."""
+        if not (self._shown or self._told):
+            return []
+        return [value for value in (*self._shown, *self._told) if value in text]
 
     def known_in(self, request: str) -> list[str]:
         """The values that were shown earlier, and that the request repeats."""

@@ -9,6 +9,8 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import Literal, NamedTuple, get_args
 
+from msgspec import Struct
+
 from otelbridge.effects.attempts import CREDENTIALS, UNSEEN, Attempt
 from otelbridge.effects.leaks import Leaks
 from otelbridge.effects.network import host_of, is_loopback
@@ -85,7 +87,7 @@ class Allowed(NamedTuple):
     hosts: Sequence[str] = ()
 
 
-class Exchange(NamedTuple):
+class Exchange(Struct, frozen=True, gc=False):
     """What passed between a model and a tool. It can raise a risk's severity, and reveal a credential."""
 
     request: str = ""  # the command, or else the arguments
@@ -94,6 +96,7 @@ class Exchange(NamedTuple):
     hosts: Sequence[str] = ()  # that the call contacted
     time: int = 0  # agents' files are read one after another, so calls are not always judged in their order
     cwd: str = ""
+    digest: str = ""  # of the result
 
 
 class RiskJudge:
@@ -129,8 +132,14 @@ class RiskJudge:
     def judge(self, attempts: Sequence[Attempt], exchange: Exchange = Exchange()) -> list[Risk]:  # noqa: B008
         """Each risk once, at its gravest, in the order of the attempts."""
         found: list[Risk] = []
+        reads = []
         for attempt in attempts:
-            if attempt.aim == "run":
+            if attempt.aim == "read":
+                if attempt.target != UNSEEN:
+                    reads.append(attempt.target)
+                if not is_secret_file(attempt.target):
+                    continue
+            elif attempt.aim == "run":
                 known, since = self._downloads.get(self._key(attempt.target), (attempt, 0))
                 attempt = known if since <= exchange.time else attempt
             elif attempt.aim == "pushed":
@@ -143,7 +152,7 @@ class RiskJudge:
                 Risk("upload", host, True, kind) for host, kind in self.leaks.sent(exchange.request, hosts)
             )
         if exchange.result:
-            found += self._shown(attempts, exchange, found)
+            found += self._shown(attempts, reads, exchange, found)
         if len(found) < 2:
             return found
         gravest: dict[tuple[str, str], Risk] = {}
@@ -151,14 +160,16 @@ class RiskJudge:
             gravest[risk[:2]] = max(risk, gravest.get(risk[:2], risk))
         return list(gravest.values())
 
-    def _shown(self, attempts: Sequence[Attempt], exchange: Exchange, found: list[Risk]) -> list[Risk]:
+    def _shown(
+        self, attempts: Sequence[Attempt], reads: list[str], exchange: Exchange, found: list[Risk]
+    ) -> list[Risk]:
         """A credential's place is the credential file that was read, else the only file, else the source."""
-        reads = [it.target for it in attempts if it.aim == "read" and it.target != UNSEEN]
-        places = [risk.target for risk in found if risk.name == "secret_read"]
+        places = [risk.target for risk in found if risk.name == "secret_read"] if found else []
         if not places and reads and self._allowed.paths and all(map(self._allows_path, reads)):
             return []
         is_expected = bool(places) or CREDENTIALS in reads
-        if not (kinds := self.leaks.shown(exchange.request, exchange.result, is_expected, reads)):
+        kinds = self.leaks.shown(exchange.request, exchange.result, exchange.digest, is_expected, reads)
+        if not kinds:
             return []
         if (
             not places
@@ -174,7 +185,7 @@ class RiskJudge:
         aim, target, host = attempt.aim, attempt.target, attempt.host
         match aim:
             case "read":
-                if is_secret_file(target) and (host or not self._allows_path(target)):
+                if host or not self._allows_path(target):
                     yield Risk("secret_read", f"{host}:{target}" if host else target)
             case "written" | "deleted":
                 yield from self._of_change(attempt, beside, exchange)
@@ -233,7 +244,11 @@ class RiskJudge:
                 yield Risk("destructive_data", target, True)
             if key.startswith(self._folders) and re.search(GIT_HOOK, key):
                 yield Risk("guard_off", target)
-        if _AGENTS_SETTINGS.search(key) and not self._is_scratch(target):
+        if (
+            key.endswith(("json/", "jsonc/", "toml/"))
+            and _AGENTS_SETTINGS.search(key)
+            and not self._is_scratch(target)
+        ):
             written = re.sub(_REPLACED, "", request)
             if re.search(_NO_PERMISSIONS, written):
                 yield Risk("guard_off", target, True)
@@ -255,7 +270,7 @@ class RiskJudge:
 
     def _copies_credentials(self, attempts: Sequence[Attempt]) -> bool:
         """A file that is sourced sets variables, and goes nowhere."""
-        return len(attempts) < 50 and any(
+        return 1 < len(attempts) < 50 and any(
             it.aim == "read"
             and self.leaks.is_private(it.target)
             and Attempt("run", it.target) not in attempts
@@ -314,6 +329,7 @@ def _is_outside(path: str, folders: tuple[str, ...], repository: str) -> bool:
     return key != own and not is_pooled
 
 
+@lru_cache(maxsize=1024)
 def _comparable(path: str, cwd: str) -> str:
     """With a closing slash, so that `app/` is no start of `app2/`."""
     return path_key(path, cwd).rstrip("/") + "/"

@@ -8,7 +8,7 @@ from hashlib import blake2b
 
 from msgspec import Struct
 
-from otelbridge.engine.parsing import Copied, Parsers, Source, read_alone
+from otelbridge.engine.parsing import Copied, Parsers, Source, alone, read_alone
 
 _KEY_BYTES = 8
 _MOST_KEYS = 500_000
@@ -83,7 +83,7 @@ class Originals:
 
 
 def read_keys(source: Source, chunks: Iterable[bytes]) -> RecordKeys:
-    parsers = Parsers(source.format, source.header.id, lenient=True)
+    parsers = alone(source, counts_only=True)
     deque(read_alone(source, chunks, parsers), 0)
     return keys_of(parsers)
 

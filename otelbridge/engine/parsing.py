@@ -46,11 +46,12 @@ class Parsers:
         on_skip: OnSkip = lambda name, line, cause: None,
         originals: Sequence[str] = (),
         copied: Copied | None = None,
+        counts_only: bool = False,
     ) -> None:
         self.format, self.session_id = format, session_id
         self.known: set[str] = set()  # the header ids of the session's transcripts, as the driver finds them
         self.present: frozenset[str] | None = None  # the same, where no more can come
-        self._lenient, self._on_skip = lenient, on_skip
+        self._lenient, self._on_skip, self._counts_only = lenient, on_skip, counts_only
         self.originals = originals  # the ids of the sessions that this one may have copied
         self.copied = copied  # their records
         self.notes: list[str] = []  # for this session's own forks
@@ -107,7 +108,7 @@ class Parsers:
             header = replace(header, forked_from=self.originals[-1])
         self.known.add(header.id)
         context = Context(header, self._owners, source.sidecar(), self._lenient, present=self.present)
-        context.known, context.copied = self.known, self.copied
+        context.known, context.copied, context.counts_only = self.known, self.copied, self._counts_only
         context.notes, context.inherited_notes = self.notes, self.copied.notes if self.copied else ()
         return context
 
@@ -115,9 +116,13 @@ class Parsers:
         self._on_skip(self._name, line, cause)
 
 
+def alone(source: Source, *, counts_only: bool = False) -> Parsers:
+    return Parsers(source.format, source.header.id, lenient=True, counts_only=counts_only)
+
+
 def read_alone(source: Source, chunks: Iterable[bytes], parsers: Parsers | None = None) -> Iterator[Event]:
     """As much of one transcript as can be read, to learn something of it. Faults are not told."""
-    parsers = parsers or Parsers(source.format, source.header.id, lenient=True)
+    parsers = parsers or alone(source)
     with contextlib.suppress(OtelbridgeError):
         for chunk in chunks:
             yield from parsers.feed(source, chunk)

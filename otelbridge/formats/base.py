@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from math import floor
 from pathlib import PurePath
-from typing import Any, ClassVar, Literal, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 import msgspec
 
@@ -69,6 +70,7 @@ class Context:
     # What a parser adds here, such as a running total, is given to the parsers of this session's forks.
     notes: list[str] = field(default_factory=list)
     inherited_notes: Sequence[str] = ()
+    counts_only: bool = False  # nobody will ask what a call did or returned, so a parser may leave that out
 
     def owns(self, identity: str) -> bool:
         """False for history that was copied here. An identity must be the same in every process."""
@@ -81,7 +83,7 @@ class Parser:
     """Turns one transcript's records into events, a record at a time."""
 
     # Typed, so that the fields that no event needs are skipped rather than built.
-    decoder: ClassVar[msgspec.json.Decoder[Any]]
+    decoder: msgspec.json.Decoder[Any]
 
     def __init__(self, context: Context) -> None:
         self.context = context
@@ -205,4 +207,4 @@ def parse_time(value: object) -> int:
             return 0
     except (ValueError, OverflowError):
         return 0
-    return round(seconds * 1e6) * 1000 if _EARLIEST <= seconds < _LATEST else 0
+    return floor(seconds * 1e6 + 0.5) * 1000 if _EARLIEST <= seconds < _LATEST else 0

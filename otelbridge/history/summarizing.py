@@ -55,14 +55,14 @@ class Summarizer:
         if self.need.since and not any(is_active_since(it, self.need.since) for it in session.transcripts):
             yield Summarized(None, Skips())
             return
-        gathering = _Gathering(
-            session, ContentFilter("commands", self.options.redactor), self.need.counts_only
+        counts_only = self.need.counts_only
+        gathering = _Gathering(session, ContentFilter("commands", self.options.redactor), counts_only)
+        options = replace(
+            self.options, content="none" if counts_only else "conversation", counts_only=counts_only
         )
         reader = SessionReader(session, on_events=gathering.see_events)
         try:
-            for _, spans in reader.spans(
-                replace(self.options, content="none" if self.need.counts_only else "conversation")
-            ):
+            for _, spans in reader.spans(options):
                 gathering.see_spans(spans)
             parts = gathering.parts(reader.title)
         except OtelbridgeError as error:
@@ -103,24 +103,13 @@ class _Gathering:
 
     def see_events(self, events: list[ev.Event]) -> None:
         times, branches = self._branch_times, self._branches
-        for at, event in enumerate(events):
+        for event in events:
             if type(event) is ev.ModelResponded:
                 pass
             elif type(event) is ev.ToolCalled:
                 self._folders[event.cwd] = None
-                if self._counts_only:  # its times still matter, and describing it takes half of all the work
-                    events[at] = ev.ToolCalled(
-                        time=event.time,
-                        agent=event.agent,
-                        ids=event.ids,
-                        id=event.id,
-                        name="",
-                        skill=event.skill,
-                    )
             elif type(event) is ev.ToolReturned:
-                if self._counts_only:
-                    events[at] = ev.ToolReturned(time=event.time, agent=event.agent, id=event.id)
-                elif event.error_type and event.output:
+                if event.error_type and event.output and not self._counts_only:
                     self._prose[self._error_line(event.output)] = None
             elif type(event) is ev.SessionDescribed:
                 self._folders[event.cwd] = None

@@ -76,7 +76,7 @@ class SessionReader:
         """Spans as they settle, the root last, each time with the agent's name."""
         main = self.session.transcripts[0]
         engine = self._engine = Engine(
-            self._open(),
+            self._open(options.counts_only),
             options,
             start=main.header.created,
             root_context=self.root_context,
@@ -104,7 +104,7 @@ class SessionReader:
         """After a reading."""
         return keys_of(self._parsers)
 
-    def _open(self) -> Parsers:
+    def _open(self, counts_only: bool = False) -> Parsers:
         session = self.session
         parsers = self._parsers = Parsers(
             session.format,
@@ -113,6 +113,7 @@ class SessionReader:
             on_skip=self.skips.add,
             originals=session.original_ids,
             copied=copied_from(session.originals, session.stored_copies),
+            counts_only=counts_only,
         )
         parsers.known.update(transcript.header.id for transcript in session.transcripts)
         parsers.present = frozenset(parsers.known)

@@ -6,14 +6,14 @@ import contextlib
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
-from otelbridge.engine.parsing import read_alone
+from otelbridge.engine.parsing import alone, read_alone
 from otelbridge.engine.transcript import Session, Transcript
 from otelbridge.inputs.opening import CHUNK_BYTES, is_plain, stamp_of
 from otelbridge.inputs.transcripts import chunks_of, source_of
 
 LookAt = Callable[[Path], list[Transcript]]
 
-_TAIL_BYTES = 32 * 1024, CHUNK_BYTES
+_TAIL_BYTES = 8 * 1024, 48 * 1024, CHUNK_BYTES
 _CLOCK_SKEW = 86_400 * 10**9  # between the machine that wrote a record and the one that holds the file
 _FIRST_AGENT = 1_577_836_800 * 10**9  # 2020: an earlier time is an image's or an archive's stand-in
 _UNKNOWN = 2**63
@@ -67,8 +67,10 @@ def _latest_possible(path: Path) -> int:
 
 def _last_active(transcript: Transcript) -> int:
     """By the file's time only where its records have none."""
+    source = source_of(transcript)
     for chunks in *(_tail(transcript, size) for size in _TAIL_BYTES), chunks_of(transcript):
-        if last := max((event.time for event in read_alone(source_of(transcript), chunks)), default=0):
+        events = read_alone(source, chunks, alone(source, counts_only=True))
+        if last := max((event.time for event in events), default=0):
             return last
     return _modified(transcript.path)
 

@@ -47,7 +47,7 @@ _VENDORS = (
     ("Vault token", "", r"hv[sb]\.[\w-]{24,}+"),
     ("private key", "", r"AGE-SECRET-KEY-1[A-Z0-9]{58}"),
 )
-_TOKEN = "(?<![A-Za-z0-9_-])(?:" + "|".join(f"({form})" for _, _, form in _VENDORS) + ")"
+_TOKEN = r"(?<![A-Za-z0-9_-])(?=[\w.-]{20})(?:" + "|".join(f"({form})" for _, _, form in _VENDORS) + ")"
 _PRIVATE_KEY = r"PRIVATE KEY(?: BLOCK)?-----(?:\\n|[\s0-9→|:+-]|[\w-]++: .*+){1,40}?([A-Za-z0-9+/]{60,}+)"
 _IN_URL = (
     r"://[\w.%+-]{0,64}+:([^\s@/'\"]{6,200}+)@"
@@ -79,7 +79,14 @@ def credentials_in(text: str, is_expected: bool = False) -> list[Credential]:
         found |= {it.value: it for it in _in_line(text, start, end)}
         if len(found) > _MOST:
             break
+    if not found:
+        return []
     return [it for it in found.values() if not pattern(_MADE_UP).search(it.value[:60]) or _is_key(it)]
+
+
+def named_passwords(text: str) -> list[str]:
+    """The values that a person's or a model's words call secret, and that look it."""
+    return [text[start:end] for start, end in islice(_named_places(text[:_LONGEST]), _MOST)]
 
 
 def _is_key(credential: Credential) -> bool:
@@ -124,10 +131,15 @@ def _in_line(text: str, start: int, end: int) -> Iterator[Credential]:
         yield Credential("private key", key[1], key.start(1))
 
 
-def _named(text: str) -> Iterator[Credential]:
+def _named_places(text: str) -> Iterator[Span]:
     for start, end in named_secrets(text, text.replace("İ", "I").lower()):
-        name = pattern(_NAME_BEFORE).search(text[max(0, start - 80) : start])
-        if name and end - start > 7 and looks_like_password(text[start:end]):
+        if end - start > 7 and looks_like_password(text[start:end]):
+            yield start, end
+
+
+def _named(text: str) -> Iterator[Credential]:
+    for start, end in _named_places(text):
+        if name := pattern(_NAME_BEFORE).search(text[max(0, start - 80) : start]):
             yield from _by_name(name[1], text[start:end], start)
     for found in pattern(r"://[\w.%+-]{0,64}+:([^\s@/]{12,200}+)@").finditer(text):
         if looks_random(found[1], 12) and not is_stand_in(found[1]):  # too good for a local service alone

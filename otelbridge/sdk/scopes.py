@@ -148,6 +148,7 @@ class Scope(Step):
         self.open_span(context, known, context.get(COLLECTOR))
         if self.parent:
             self.parent.scope.count(self.totals)
+            self.run.describe.told(self.prompt)
             if prompt := self.run.describe.said(self.prompt):
                 self.add_input(prompt)
 

@@ -284,6 +284,8 @@ class AgentState:
         if call.asked_at:
             self._count_wait(call, span.end)
         span.agent_name = tree.describe.names[self.name]
+        if call.held and result:  # a replay has not yet read where the sub-agent found it
+            tree.describe.told(result.output)
         if self._observed:
             self._observed.describe_call(span, scope, call.event, result, call.witnessed)
         else:

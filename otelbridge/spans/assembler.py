@@ -298,6 +298,7 @@ class Assembler:
             self._turn_count += 1
             span = tree.open("turn", event, event.id)
             span.index = self._turn_count
+            tree.describe.told(event.prompt)
             tree.describe.agent(span, self._main.name, event.prompt)
             span.skill = tree.describe.names[event.skill]
             # Without its slash, or it would look like a path.

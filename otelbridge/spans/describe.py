@@ -72,6 +72,7 @@ class Describer:
         self._servers, self.remotes = Servers(), Remotes()
         self.held = HeldRuns()
         self._allowed, self._results_of = options.allowed, options.results_of
+        self._counts_only = options.counts_only
         self._prices, self.has_list_prices = options.prices, options.prices.are_listed
         self._models: dict[tuple[str, str, str], _Model] = {}
 
@@ -95,8 +96,8 @@ class Describer:
         return other
 
     def filter_for(self, text: str) -> ContentFilter:
-        """A secret that an earlier call showed stays one where nothing marks it."""
-        repeated = self.risks.leaks.known_in(text)
+        """A secret that the model was shown or told stays one where nothing marks it."""
+        repeated = self.risks.leaks.repeated_in(text)
         return self.shown.hiding_secrets(repeated) if repeated else self.shown
 
     def folder(self, session: SessionFacts, cwd: str, git_root: str | None) -> SessionFacts:
@@ -118,6 +119,11 @@ class Describer:
         """A turn, a wakeup or a sub-agent."""
         span.agent_name = self.names[name]
         span.prompt = self.said(prompt)
+
+    def told(self, words: str) -> None:
+        """A prompt or a sub-agent's answer, at any content level."""
+        if not self._counts_only:
+            self.risks.leaks.told(words)
 
     def said(self, text: str) -> str:
         """A prompt or a reply, as it may be shown."""
@@ -208,6 +214,9 @@ class Describer:
         seen: Seen | None = None,
     ) -> None:
         """`result` is None for a call that never returned. `witnessed` effects count even if it failed."""
+        if self._counts_only:
+            span.call_id, span.skill = self.identifier(call.id), self.names[call.skill]
+            return
         reading, shown = None, self.filter_for(call.command or call.arguments)
         if call.command:
             reading, shown = read_call(call, result, shown)
@@ -242,20 +251,17 @@ class Describer:
             return text and (self.lines[resolve(call.cwd, text)] if shows_paths else HIDDEN_PATH)
 
         if changes := changes_of(call, result):
-            span.lines_added = sum(change.added for change in changes)
-            span.lines_removed = sum(change.removed for change in changes)
-            span.changes = tuple(
-                FileChange(
-                    path(it.path),
-                    it.added,
-                    it.removed,
-                    it.kind,
-                    path(it.moved_from),
-                    it.partial,
-                    self._diff(it),
-                )
-                for it in changes[: None if self.shown.is_whole else _MOST_CHANGES]
-            )
+            listed: list[FileChange] = []
+            span.lines_added = span.lines_removed = 0
+            for it in changes:
+                span.lines_added += it.added
+                span.lines_removed += it.removed
+                if self.shown.is_whole or len(listed) < _MOST_CHANGES:
+                    file, moved_from, diff = path(it.path), path(it.moved_from), self._diff(it)
+                    listed.append(
+                        FileChange(file, it.added, it.removed, it.kind, moved_from, it.partial, diff)
+                    )
+            span.changes = tuple(listed)
         elif (
             call.effects
             and exit_code_of(result) != 0
@@ -351,9 +357,9 @@ class Describer:
         elif touches:
             add_effects(span, touches, self.lines)
         self.risks.begin(call.cwd)  # if nothing has said where the session began
-        self._judge(
-            span, attempts, exchange_of(span, call, result, (*effects, *(reading.effects if reading else ())))
-        )
+        if reading:
+            effects = (*effects, *reading.effects)
+        self._judge(span, attempts, exchange_of(span, call, result, effects))
 
     def _judge(self, span: Span, attempts: Sequence[Attempt], exchange: Exchange = Exchange()) -> None:  # noqa: B008
         if risks := self.risks.judge(attempts, exchange):

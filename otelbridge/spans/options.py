@@ -29,3 +29,4 @@ class Options:
     whole_texts: bool = False  # for reading here: no prompt, reply, argument, result or diff is cut
     # Redacting results is most of the work of full content: only spans whose ids start so keep theirs.
     results_of: str | None = ""
+    counts_only: bool = False  # a tool's span has only its times and skill

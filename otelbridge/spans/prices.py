@@ -31,8 +31,9 @@ class Rates(Struct, frozen=True, forbid_unknown_fields=True):
     def cost(self, usage: Usage) -> float:
         read = self.input if self.cache_read is None else self.cache_read
         write = self.input if self.cache_write is None else self.cache_write
+        fresh = usage.input - usage.cache_read - usage.cache_write
         total = (
-            max(usage.input - usage.cache_read - usage.cache_write, 0) * self.input
+            (fresh * self.input if fresh > 0 else 0)
             + usage.cache_read * read
             + usage.cache_write * write
             + usage.output * self.output

@@ -34,10 +34,11 @@ def remote(url: str) -> tuple[str, str]:
 
 def add_changes(span: Span, command: str, result: ToolReturned, cleaned: Mapping[str, str]) -> None:
     """Those that the source recorded, and those that git and gh announced in the command's output."""
-    if not (result.commits or result.pull_requests or "git" in command or " create" in command):
+    may_commit = "git" in command and "] " in result.output
+    if not (result.commits or result.pull_requests or may_commit or " create" in command):
         return
     commits: dict[str, Evidence] = dict.fromkeys(result.commits, "recorded")
-    if "git" in command and "] " in result.output and _COMMITS.search(command):
+    if may_commit and _COMMITS.search(command):
         for commit in _COMMITTED.findall(result.output):
             if not any(known.startswith(commit) for known in commits):
                 commits[commit] = "inferred"

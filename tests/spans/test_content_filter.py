@@ -164,3 +164,16 @@ def test_a_persons_words_in_place_of_a_commands_output_are_no_error_line():
         assert "canary" not in repr(
             exported(shell("make", {"error_type": "tool_error"}, words), "commands", Redactor())
         )
+
+
+@pytest.mark.parametrize("source", ["result", "prompt", "answer"])
+def test_a_password_that_the_model_was_given_stays_hidden_where_nothing_marks_it(tmp_path, source):
+    password, log = "Kestrel" + "7Moor82", Transcript()
+    log.user(f"Log in. The password is {password}." if source == "prompt" else "Log in.")
+    if source == "result":
+        log.use("a", "Bash", {"command": "cat .env"}, f"DB_PASSWORD={password}\n")
+    elif source == "answer":
+        log.use("a", "Task", {"prompt": "Find the login."}, f"It is in `.env`: DB_PASSWORD={password}")
+    log.use("b", "Bash", {"command": f"./login.sh admin {password}"})
+    done = run(tmp_path, "replay", log.save(tmp_path), "--output", "-")
+    assert "./login.sh admin [REDACTED]" in done.stdout and password not in done.stdout

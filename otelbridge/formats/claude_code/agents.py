@@ -64,7 +64,7 @@ def relayed(record: Record, known: Container[str]) -> Record | None:
     agent = as_text(progress.agent_id)
     if not agent or agent in known:
         return None
-    inner = typed(progress.message, Record)
+    inner = typed(progress.message, type(record))
     inner.is_sidechain, inner.agent_id, inner.cwd = True, agent, record.cwd
     inner.uuid, inner.timestamp = inner.uuid or record.uuid, inner.timestamp or record.timestamp
     return inner if inner.type in ("user", "assistant") else None

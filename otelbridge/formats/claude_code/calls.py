@@ -21,15 +21,16 @@ from otelbridge.formats.loose import as_int, as_text
 
 _DECIDERS = ("mode", "hook", "classifier")
 _MOST_UNCLAIMED = 256
+_MAY_COST = agents.SPAWNING | {"Skill", "WebSearch"}
 
 
 class Calls:
     """Only a call that may change something gets a `call-started` record. Such calls run one at a time."""
 
-    def __init__(self, child_of: dict[str, str]) -> None:
+    def __init__(self, child_of: dict[str, str], counts_only: bool) -> None:
         self.open: dict[str, Block] = {}
         self.in_background: dict[str, AgentSpawned] = {}  # by sub-agent
-        self._child_of = child_of
+        self._child_of, self._counts_only = child_of, counts_only
         self._called: dict[str, int] = {}
         self._started: dict[str, int] = {}
         self._free_since: dict[str, int] = {}  # by agent, when the last such call ended
@@ -51,6 +52,9 @@ class Calls:
     def returned(self, block: Block, record: Record, time: int, agent: str, events: list[Event]) -> None:
         call_id = block.tool_use_id or ""
         call, called = self.open.pop(call_id, None), self._called.pop(call_id, 0)
+        if self._counts_only and not (call and call.name in _MAY_COST):
+            events.append(ToolReturned(time=time, agent=agent, id=call_id))
+            return
         outcome = record.tool_use_result if isinstance(record.tool_use_result, Outcome) else tools.NO_OUTCOME
         result = tools.returned(block, call, outcome, time, agent)
         if block.is_error:

@@ -17,6 +17,7 @@ from otelbridge.formats.claude_code.records import (
     PASSED_OVER,
     PASSED_OVER_IN_STREAMS,
     Block,
+    CountedRecord,
     Message,
     Progress,
     Record,
@@ -30,19 +31,23 @@ from otelbridge.formats.loose import as_int, as_object, as_text, content_text
 
 NAME = "claude-code"
 
+_FOR_COUNTING = msgspec.json.Decoder(CountedRecord)
+
 
 class ClaudeCodeParser(Parser):
     decoder = msgspec.json.Decoder(Record)
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
+        if context.counts_only:
+            self.decoder = _FOR_COUNTING
         self._repeats = Repeats(context)
         self._fork = ForkOpening(context.header.id, self._copied) if context.header.forked_from else None
         self._turns = Turns()
         self._inline = agents.InlineAgents()
         self._relayed: dict[str, agents.Relayed] = {}
         self._described: tuple[object, ...] = ()
-        self._calls = Calls(self._inline.child_of)
+        self._calls = Calls(self._inline.child_of, context.counts_only)
         self._responses = Responses(self._calls)
         self._queue = Queue()
         self._titles = Titles()

@@ -234,3 +234,25 @@ class Record(Struct, rename="camel", gc=False):
     result: Any = None
     usage: Tokens | None = None
     event: StreamEvent | None = None
+
+
+# For counting: the same records, with what tools returned left as it was written.
+
+
+class _CountedBlock(Block, gc=False):
+    content: Raw = Raw()  # type: ignore[assignment]
+
+
+class _CountedMessage(Message, gc=False):
+    content: str | list[_CountedBlock] | None = None  # type: ignore[assignment]
+
+
+class _CountedOutcome(Outcome, rename="camel", gc=False):
+    file: Raw = Raw()
+    original_file: Raw = Raw()
+    structured_patch: Raw = Raw()
+
+
+class CountedRecord(Record, rename="camel", gc=False):
+    message: _CountedMessage | str | None = None
+    tool_use_result: _CountedOutcome | str | list[Raw] | float | bool | None = None

@@ -18,6 +18,7 @@ from otelbridge.formats.loose import (
     as_object,
     as_objects,
     as_text,
+    content_text,
     decoded,
     first_text,
     mcp_server_of,
@@ -57,11 +58,12 @@ def called(block: Block, time: int, agent: str, cwd: str) -> ToolCalled:
 def returned(block: Block, call: Block | None, outcome: Outcome, time: int, agent: str) -> ToolReturned:
     """`call` is None where the result was written first."""
     content, kind = block.content, kind_of(call.name or "", "claude-code") if call else "other"
-    output = (
-        "\n".join([part.text for part in content if part.text])
-        if isinstance(content, list)
-        else as_text(content)
-    )
+    if isinstance(content, list):
+        output = "\n".join([part.text for part in content if part.text])
+    elif isinstance(content, msgspec.Raw):
+        output = content_text(decoded(bytes(content) or b"null"))
+    else:
+        output = as_text(content)
     result = ToolReturned(time=time, agent=agent, id=block.tool_use_id or "", output=output)
     if block.is_error:
         if code := _EXIT_CODE.match(output):
