@@ -4,12 +4,16 @@
 from __future__ import annotations
 
 import os
-from collections import defaultdict
+from array import array
+from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from hashlib import blake2b
 from importlib.util import find_spec
+from itertools import accumulate, compress, count
+
+import msgspec
 
 import otelbridge
 from otelbridge.config import Settings
@@ -67,6 +71,12 @@ def stamp_of_all(paths: Iterable[bytes], known: Mapping[str, Stamp]) -> bytes:
     return digest(stamps, size=LINK_BYTES)
 
 
+def state_of(salt: bytes, stamps: Mapping[str, Stamp], more: list[bytes]) -> bytes:
+    """As `digest`, which would take longer to spell out so many numbers."""
+    paths = "\0".join(stamps).encode(errors="surrogatepass")
+    return blake2b(msgspec.msgpack.encode([salt, paths, [*stamps.values()], more]), digest_size=16).digest()
+
+
 def scan(scope: Scope, on_problem: Callable[[str], None]) -> dict[str, Stamp]:
     """Stamps are taken before any reading, so a file that grows meanwhile is read again next time."""
 
@@ -91,17 +101,16 @@ def is_gone(path: bytes) -> bool:
 
 def connected(seeds: set[bytes], listing: Mapping[bytes, bytes]) -> set[bytes]:
     """The entries that these links lead to. Their links are added to `seeds`."""
-    by_link: defaultdict[bytes, list[bytes]] = defaultdict(list)
-    for entry, links in listing.items():
-        for each in split(links):
-            by_link[each].append(entry)
-    found, queue = set[bytes](), list(seeds)
-    while queue:
-        for entry in by_link.pop(queue.pop(), ()):
-            if entry not in found:
-                found.add(entry)
-                queue += (more := split(listing[entry]))
-                seeds.update(more)
+    entries, all_links = list(listing), array("Q", b"".join(listing.values()))
+    ends = list(accumulate(map(len, listing.values())))
+    found, fresh = set[bytes](), set(seeds)
+    while fresh:  # each round is one pass in C, and a few rounds reach all of a family
+        wanted = {*array("Q", b"".join(fresh))}
+        places = compress(count(0, LINK_BYTES), map(wanted.__contains__, all_links))
+        reached = {entries[bisect_right(ends, place)] for place in places} - found
+        found |= reached
+        fresh = {*split(b"".join(listing[entry] for entry in reached))} - seeds
+        seeds |= fresh
     return found
 
 

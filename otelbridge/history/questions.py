@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import shlex
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 from datetime import date, timedelta
 from functools import cache
@@ -44,8 +44,8 @@ class Selection:
 
     def sessions(self, search: str, sort: Order, limit: int | None = None) -> list[SessionRow]:
         """Latest or largest first."""
-        rows = self.rows
-        matches = self._search(Search(search)) if search.strip() else dict.fromkeys(rows, "")
+        rows, wanted = self.rows, Search(search) if search.strip() else None
+        matches = [id for id, text in self._texts(rows) if wanted.finds(rows[id], text)] if wanted else rows
         sizes: dict[Order, Callable[[int], int]] = {
             "start": lambda id: 0,
             "cost": lambda id: sum(it.picodollars or 0 for it in self._tallies(id)),
@@ -54,7 +54,9 @@ class Selection:
         }
         ids = sorted(matches, key=lambda id: (sizes[sort](id), rows[id].start, rows[id].id), reverse=True)
         self.found = len(ids)
-        return [self._session(id, matches[id]) for id in ids[:limit]]
+        if not wanted:
+            return [self._session(id, "") for id in ids[:limit]]
+        return [self._session(id, wanted.best_line(rows[id], text)) for id, text in self._texts(ids[:limit])]
 
     def usage(self, by: Grouping) -> list[UsageRow]:
         """Periods in order, and anything else dearest first."""
@@ -89,9 +91,8 @@ class Selection:
         (charges,) = self.store.each("charges", [id], list[Charge])
         return self.pricing.tallies(charges, self.since, self.until)
 
-    def _search(self, search: Search) -> dict[int, str]:
-        texts = zip(self.rows.items(), self.store.each("texts", self.rows, str), strict=True)
-        return {id: line for (id, row), text in texts if (line := search.best_line(row, text)) is not None}
+    def _texts(self, ids: Collection[int]) -> Iterable[tuple[int, str]]:
+        return zip(ids, self.store.each("texts", ids, str), strict=True)
 
     def _session(self, id: int, match: str) -> SessionRow:
         session, tallies = self.rows[id], self._tallies(id)

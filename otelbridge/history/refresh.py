@@ -10,10 +10,10 @@ from otelbridge.history import retention
 from otelbridge.history.job import Job, Need
 from otelbridge.history.listing import (
     Scope,
-    digest,
     is_gone,
     scan,
     stamp_of_all,
+    state_of,
 )
 from otelbridge.history.monitor import Monitor
 from otelbridge.history.rows import Charge, Key, Summary
@@ -34,7 +34,7 @@ class Refresh(Job):
         found = [
             id for id, row in unshown.items() if _is_of(scope, row) and (row.kept or row.key not in keys)
         ]
-        state = digest(self.salt, stamps, [stamp_of_all([path], stamps) for path in view.companions])
+        state = state_of(self.salt, stamps, [stamp_of_all([path], stamps) for path in view.companions])
         if state != view.state or found or any(id not in rows for id in view.shown):
             from otelbridge.history.updating import Update  # loads the formats and the engine
 

@@ -9,7 +9,8 @@ from __future__ import annotations
 import contextlib
 import sqlite3
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -49,15 +50,25 @@ _VERSION_2 = (
     "DELETE FROM memo",
     "DELETE FROM reports",
 )
+_LEVEL = 6  # of compression
 _UNREADABLE = sqlite3.Error, UnicodeDecodeError, MemoryError
 
 
-def packed(value: object, level: int = 6) -> bytes:
+def packed(value: object, level: int = _LEVEL) -> bytes:
     return zlib.compress(msgspec.msgpack.encode(value), level)
 
 
+def level_for(summary: Summary) -> int:
+    """A row that has only been counted is about to be replaced, and an answer waits for it."""
+    return 0 if summary.is_counted_only else _LEVEL
+
+
 def unpacked(data: bytes, shape: type[T]) -> T:
-    return msgspec.msgpack.decode(zlib.decompress(data), type=shape)
+    value: T = _decoder(shape).decode(zlib.decompress(data))
+    return value
+
+
+_decoder: Callable[[Any], msgspec.msgpack.Decoder[Any]] = cache(msgspec.msgpack.Decoder)
 
 
 def seed(table: str, id: int) -> int:
@@ -79,7 +90,8 @@ def write(db: sqlite3.Connection, id: int, values: Mapping[str, bytes]) -> None:
     """A session's packed values, by table."""
     summary = msgspec.structs.replace(unpacked(values["sessions"], Summary), tallies=[], priced_by=b"")
     # Compressed as one, since the parts repeat each other.
-    spare = packed([summary, *(msgspec.Raw(zlib.decompress(values[table])) for table in LASTING[1:])])
+    parts = (msgspec.Raw(zlib.decompress(values[table])) for table in LASTING[1:])
+    spare = packed([summary, *parts], level_for(summary))
     for table, data in {**values, "spares": spare}.items():
         db.execute(f"INSERT OR REPLACE INTO {table} VALUES (?, ?)", (id, sealed(data, seed(table, id))))
 

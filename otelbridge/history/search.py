@@ -18,14 +18,16 @@ class Search:
     def __init__(self, text: str) -> None:
         self._terms = [fold(phrase or word) for phrase, word in re.findall(r'"([^"]+)"|(\S+)', text)]
 
-    def best_line(self, session: Summary, text: str) -> str | None:
-        """None unless the session holds them all."""
-        whole = f"{session.title}\n{text}\n{session.branch}\n{session.checkout}"
-        if "--search" in whole:
-            whole = _A_SEARCH.sub("", whole)
+    def finds(self, session: Summary, text: str) -> bool:
+        # Folded apart, since one letter beyond ASCII, as a cut title has, slows the whole.
+        text, about = fold(text), fold(f"{session.title}\n{session.branch}\n{session.checkout}")
+        if "--search" in text or "--search" in about:
+            text, about = _A_SEARCH.sub("", text), _A_SEARCH.sub("", about)
+        return all(term in text or term in about for term in self._terms)
+
+    def best_line(self, session: Summary, text: str) -> str:
+        whole = _A_SEARCH.sub("", f"{session.title}\n{text}\n{session.branch}\n{session.checkout}")
         folded, terms = fold(whole), self._terms
-        if not all(term in folded for term in terms):
-            return None
         shown, compared = (it.replace(END_OF_PROSE, "\n").split("\n") for it in (whole, folded))
         lines = zip(shown, compared, strict=True)
         line, plain = max(lines, key=lambda pair: sum(term in pair[1] for term in terms))

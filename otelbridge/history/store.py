@@ -13,7 +13,7 @@ from typing import NamedTuple, TypeVar
 from otelbridge.history import schema
 from otelbridge.history.listing import digest
 from otelbridge.history.rows import END_OF_PROSE, Call, Charge, Key, Parts, Summary, View, searchable
-from otelbridge.history.schema import SCHEMA, TABLES, packed, sealed, seed, unpacked, unsealed
+from otelbridge.history.schema import SCHEMA, TABLES, level_for, packed, sealed, seed, unpacked, unsealed
 from otelbridge.storage.database import Damaged, Database, MemoryCopy, StorageError, StorageReplaced
 from otelbridge.storage.locks import LockFile
 
@@ -21,7 +21,7 @@ T = TypeVar("T")
 
 FILE_NAME = "history.db"
 
-_MEMOS, _BATCH = 16, 100
+_MEMOS, _BATCH = 16, 500
 _ONE_THREAD = threading.Lock()  # the file lock excludes only other processes
 
 
@@ -34,7 +34,7 @@ class Packed(NamedTuple):
 
 def pack(parts: Parts, record_keys: object) -> Packed:
     values = {"charges": parts.charges, "calls": parts.calls, "texts": searchable(parts.prose, parts.calls)}
-    blobs = {table: packed(value) for table, value in values.items()}
+    blobs = {table: packed(value, level_for(parts.summary)) for table, value in values.items()}
     return Packed(parts.summary, blobs | {"record_keys": packed(record_keys, 0)})
 
 

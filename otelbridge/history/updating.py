@@ -35,6 +35,7 @@ from otelbridge.history.listing import (
     link,
     split,
     stamp_of_all,
+    state_of,
 )
 from otelbridge.history.merging import merge
 from otelbridge.history.rows import Key, Parts, View
@@ -89,8 +90,10 @@ class Update:
         companions = {path: (stamp_of_all([path], {}), it[1]) for path, it in before.companions.items()}
         changed += [it[1] for path, it in companions.items() if it != before.companions[path]]
         seeds = {ALWAYS, *split(b"".join([*changed, before.pending]))}
-        concerned = self._concerned(seeds, entries, listing, shown)
-        old = [id for id in shown if not seeds.isdisjoint(split(rows[id].links))] + found
+        # Rows tie files together too: a kept one its forks, and any one the files that it was made from.
+        reached = self._reached(seeds, entries, listing | {id.to_bytes(8): rows[id].links for id in shown})
+        concerned = {entries[it]: it for it in reached if it in entries}
+        old = [id for id in shown if id.to_bytes(8) in reached] + found
         untouched = {*shown} - {*old}
 
         sessions = self._sessions(concerned)
@@ -120,7 +123,7 @@ class Update:
             shown,
             b"".join(rows[id].links[:LINK_BYTES] for id in shown),
             sorted(retained | untouched.intersection(before.retained)),
-            b"" if is_open else digest(salt, self._stamps, [stamp for stamp, _ in companions.values()]),
+            b"" if is_open else state_of(salt, self._stamps, [stamp for stamp, _ in companions.values()]),
             joined(self._pending),
             companions,
         )
@@ -137,20 +140,16 @@ class Update:
             session.transcripts = own or session.transcripts
         self._rows_for(self._allowed(sessions), ids, ())
 
-    def _concerned(
-        self, seeds: set[bytes], entries: Mapping[bytes, str], listing: dict[bytes, bytes], shown: list[int]
-    ) -> dict[str, bytes]:
-        """Paths, each with its entry. Their links are added to `seeds`."""
-        # Rows tie files together too: a kept one its forks, and any one the files that it was made from.
-        graph = listing | {id.to_bytes(8): self._rows[id].links for id in shown}
-        concerned = {entries[it]: it for it in connected(seeds, graph) if it in entries}
-        searched = {
-            os.path.dirname(path) for path, it in concerned.items() if folder_link(path) in listing[it]
-        }
-        if searched:
+    def _reached(
+        self, seeds: set[bytes], entries: Mapping[bytes, str], graph: dict[bytes, bytes]
+    ) -> set[bytes]:
+        """With all of a folder in which one of the files looks for its original."""
+        reached = connected(seeds, graph)
+        files = ((entries[it], graph[it]) for it in reached if it in entries)
+        if searched := {os.path.dirname(path) for path, links in files if folder_link(path) in links}:
             seeds.update(link(path) for path in self._stamps if os.path.dirname(path) in searched)
-            concerned = {entries[it]: it for it in connected(seeds, graph) if it in entries}
-        return concerned
+            return connected(seeds, graph)
+        return reached
 
     def _is_named(self, path: str) -> bool:
         return not self._scope.is_default and plain_path(path) in self._scope.roots
