@@ -13,7 +13,14 @@ from typing import NamedTuple
 
 from otelbridge.redaction.named import named_secrets
 from otelbridge.redaction.names import Holds, what_name_holds
-from otelbridge.redaction.values import Span, is_stand_in, looks_like_password, looks_random, pattern
+from otelbridge.redaction.values import (
+    Span,
+    is_stand_in,
+    looks_like_password,
+    looks_random,
+    occurrences,
+    pattern,
+)
 
 
 class Credential(NamedTuple):
@@ -67,6 +74,8 @@ _LONG_RUN = b"x" * 26
 # Most long words are names, or ids that nothing calls a key.
 _ORDINARY = re.compile(r"(?!hf_)[A-Za-z_=-]++(?:[0-9]{1,3}+[A-Za-z_=-]*+)?|([a-z0-9-]++)")
 _NAMES_A_KEY = re.compile(r"KEY|TOKEN|SECRET|PASS|sk-|xox")
+# In prose, wider names such as "session" and "pass" mostly stand before ids and code.
+_PLAIN_NAMES = "passw", "passphrase", "pwd", "secret", "token", "_key", "apikey", "api key", "api-key"
 _LONGEST = 200_000
 _MOST = 50
 
@@ -86,7 +95,15 @@ def credentials_in(text: str, is_expected: bool = False) -> list[Credential]:
 
 def named_passwords(text: str) -> list[str]:
     """The values that a person's or a model's words call secret, and that look it."""
-    return [text[start:end] for start, end in islice(_named_places(text[:_LONGEST]), _MOST)]
+    text = text[:_LONGEST]
+    lower = text.replace("İ", "I").lower()
+    starts = {
+        lower.rfind("\n", 0, at) + 1
+        for name in _PLAIN_NAMES
+        for at in islice(occurrences(lower, name), _MOST)
+    }
+    lines = "\n".join([text[start:].partition("\n")[0] for start in sorted(starts)])
+    return [lines[start:end] for start, end in islice(_named_places(lines), _MOST)] if lines else []
 
 
 def _is_key(credential: Credential) -> bool:

@@ -177,3 +177,10 @@ def test_a_password_that_the_model_was_given_stays_hidden_where_nothing_marks_it
     log.use("b", "Bash", {"command": f"./login.sh admin {password}"})
     done = run(tmp_path, "replay", log.save(tmp_path), "--output", "-")
     assert "./login.sh admin [REDACTED]" in done.stdout and password not in done.stdout
+
+
+def test_an_id_that_a_prompt_names_is_no_secret(tmp_path):
+    name, log = "2026-01-20-c2b51eb0-d0e9-43cf-b431-42c05d49450b", Transcript()
+    log.user(f"Existing session: {name}")
+    log.use("a", "Bash", {"command": f"cat logs/{name}"})
+    assert f"cat logs/{name}" in run(tmp_path, "replay", log.save(tmp_path), "--output", "-").stdout
