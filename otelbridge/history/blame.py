@@ -15,6 +15,7 @@ from otelbridge.history.questions import Selection
 from otelbridge.history.rows import END_OF_PROSE, Call, Effect, Summary
 from otelbridge.history.search import fold
 from otelbridge.history.targets import FILE_ACTIONS, Place, Target, is_same_commit
+from otelbridge.history.word_filter import may_hold
 from otelbridge.inputs.checkouts import find_git_root
 
 _LINE = re.compile(r"(.+?):(\d{1,9})(?::\d+)?:?")  # as compilers and grep print it
@@ -153,7 +154,7 @@ class _Blame:
         return stated or inferred
 
     def _calls(self, clues: set[str], times: Collection[int] = ()) -> Iterator[tuple[Summary, Call]]:
-        """Of the sessions that hold a clue. With `times`, of those that were running at one."""
+        """Of the sessions with a clue in a target. With `times`, in any call, if they were running at one."""
         store, rows = self._selection.store, self._selection.rows
         if times:
             rows = {
@@ -161,6 +162,9 @@ class _Blame:
                 for id, row in rows.items()
                 if any(row.start - _SECOND < time <= row.end + _SECOND for time in times)
             }
+        else:
+            test = may_hold(clues)
+            rows = {id: row for id, row in rows.items() if test(row.touched)}
         texts = (f"{fold(text.partition(END_OF_PROSE)[2])}\n" for text in store.each("texts", rows, str))
         ids = [id for id, text in zip(rows, texts, strict=True) if _holds(text, clues)]
         for id, calls in zip(ids, store.each("calls", ids, list[Call]), strict=True):

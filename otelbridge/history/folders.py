@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from otelbridge.config import Settings
@@ -12,7 +12,26 @@ from otelbridge.history.store import Store
 from otelbridge.inputs.homes import Whereabouts, existing, whereabouts
 from otelbridge.storage.paths import plain_path
 
-_OF_THE_SHELL = ("_", "PWD", "OLDPWD", "SHLVL")
+
+class _NotedEnviron(Mapping[str, str]):
+    """Notes the variables that the formats go by, since many others differ from one shell to the next."""
+
+    def __init__(self) -> None:
+        self.asked: set[str] = set()
+
+    def __getitem__(self, name: str) -> str:
+        self.asked.add(name)
+        return os.environ[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(os.environ)
+
+    def __len__(self) -> int:
+        return len(os.environ)
+
+
+def _values_of(names: list[str]) -> bytes:
+    return digest(*map(os.environ.get, names))
 
 
 def further_folders(settings: Settings, warn: Callable[[str], None]) -> list[str]:
@@ -25,10 +44,12 @@ def further_folders(settings: Settings, warn: Callable[[str], None]) -> list[str
 
 
 def agents_scope(store: Store, further: Sequence[str]) -> Scope:
-    variables = sorted(pair for pair in os.environ.items() if pair[0] not in _OF_THE_SHELL)
-    key = digest(code_stamp(), packages_stamp(), Path.home(), variables)
-    if (known := store.memo(key, list[Whereabouts])) is None:
-        store.keep_memo(key, known := list(whereabouts(os.environ, Path.home()).values()))
+    key = digest(code_stamp(), packages_stamp(), Path.home())
+    names, values, known = store.memo(key, tuple[list[str], bytes, list[Whereabouts]]) or ([], b"", [])
+    if values != _values_of(names):
+        environ = _NotedEnviron()
+        known = list(whereabouts(environ, Path.home()).values())
+        store.keep_memo(key, (names := sorted(environ.asked), _values_of(names), known))
     found = [os.fspath(path) for each in known for path in existing(each, Path.cwd())]
     # A folder that has been deleted still covers the sessions that were in it.
     found += [os.fsdecode(base) for each in known for base, pattern in each.folders if not pattern]

@@ -76,6 +76,7 @@ class Summary(Struct, array_like=True, gc=False):
     priced_by: bytes = b""
     tallies: list[Tally] = []
     extents: list[tuple[int, int]] = []  # of `paths`, as `extent_of` gave them after the last reading
+    touched: bytes = b""  # the `word_filter` of its effects' targets
 
     @property
     def key(self) -> Key:

@@ -19,11 +19,11 @@ class Search:
         self._terms = [fold(phrase or word) for phrase, word in re.findall(r'"([^"]+)"|(\S+)', text)]
 
     def finds(self, session: Summary, text: str) -> bool:
-        # Folded apart, since one letter beyond ASCII, as a cut title has, slows the whole.
-        text, about = fold(text), fold(f"{session.title}\n{session.branch}\n{session.checkout}")
-        if "--search" in text or "--search" in about:
-            text, about = _A_SEARCH.sub("", text), _A_SEARCH.sub("", about)
-        return all(term in text or term in about for term in self._terms)
+        # One letter beyond ASCII, as a cut title has, makes folding several times slower.
+        whole = fold(f"{session.title.removesuffix('…')}\n{text}\n{session.branch}\n{session.checkout}")
+        if not all(map(whole.__contains__, self._terms)):
+            return False
+        return "--search" not in whole or all(map(_A_SEARCH.sub("", whole).__contains__, self._terms))
 
     def best_line(self, session: Summary, text: str) -> str:
         whole = _A_SEARCH.sub("", f"{session.title}\n{text}\n{session.branch}\n{session.checkout}")

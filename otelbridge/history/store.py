@@ -14,6 +14,8 @@ from otelbridge.history import schema
 from otelbridge.history.listing import digest
 from otelbridge.history.rows import END_OF_PROSE, Call, Charge, Key, Parts, Summary, View, searchable
 from otelbridge.history.schema import SCHEMA, TABLES, level_for, packed, sealed, seed, unpacked, unsealed
+from otelbridge.history.search import fold
+from otelbridge.history.word_filter import filter_of
 from otelbridge.storage.database import Damaged, Database, MemoryCopy, StorageError, StorageReplaced
 from otelbridge.storage.locks import LockFile
 
@@ -33,6 +35,8 @@ class Packed(NamedTuple):
 
 
 def pack(parts: Parts, record_keys: object) -> Packed:
+    targets = {effect.target for call in parts.calls for effect in call.effects}
+    parts.summary.touched = filter_of(fold("\n".join([*targets, ""])))
     values = {"charges": parts.charges, "calls": parts.calls, "texts": searchable(parts.prose, parts.calls)}
     blobs = {table: packed(value, level_for(parts.summary)) for table, value in values.items()}
     return Packed(parts.summary, blobs | {"record_keys": packed(record_keys, 0)})

@@ -59,7 +59,11 @@ class Place:
         if (self.project and self.within == ".") or "/" in self._keys:
             return {""}
         paths = [fold(path).rstrip("/").split("/") for path in self._keys]
-        return {"*", *(names[-1] for names in paths), *(f"{it}\n" for names in paths for it in names if it)}
+        return {
+            *"*?[",
+            *(names[-1] for names in paths),
+            *(f"{it}\n" for names in paths for it in names if it),
+        }
 
     def is_touched(self, call: Call, effect: Effect, session: Summary) -> bool:
         path = _key(effect.target, session.checkout)

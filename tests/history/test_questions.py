@@ -127,6 +127,12 @@ def test_targets(home, target, found):
     assert [row.action for row in History().blame(target)] == found
 
 
+@pytest.mark.parametrize("pattern", ["a?.log", "a[0-9].log"])
+def test_a_pattern_with_no_star_is_blamed(home, pattern):
+    session(1, "Go", f"rm {pattern}").save(projects(home))
+    assert [row.action for row in History().blame("/home/dev/shop/a1.log")] == ["deleted"]
+
+
 def test_search_and_sort(home):
     session(1, "Fix the CART's rounding", "pytest tests/test_cart.py").save(projects(home))
     work(work(session(2, "修复购物车", "rm legacy.py"), "Then round up"), error=True).save(projects(home))
