@@ -96,8 +96,8 @@ class ModelCall(Call):
         )
         model = names[response.request_model]
         provider = names[response.provider or provider_of(model)] or "unknown"
-        known = Span("model", agent_name=self.scope.speaker, provider=provider, request_model=model)
-        self.open_span(context, known, None)  # the request is no tool's effect
+        # With no collector, since the request is no tool's effect.
+        self.open_span(context, None, agent_name=self.scope.speaker, provider=provider, request_model=model)
         around = getattr(trace.get_current_span(context), "attributes", None) or {}
         self.tracing_spans += is_model_span(around) and KIND not in around
         if self.is_wanted:

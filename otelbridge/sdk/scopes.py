@@ -22,7 +22,6 @@ from otelbridge.sdk.step import Step, text_of
 from otelbridge.spans.attributes import AGENT, moment_event
 from otelbridge.spans.facts import MOST_INPUTS, Moment, Outcome, SessionFacts, ToolResult, outcome_of
 from otelbridge.spans.side_effects import Touched
-from otelbridge.spans.span import Span
 from otelbridge.spans.totals import Totals
 
 
@@ -102,7 +101,7 @@ class Scope(Step):
     def _begin_session(self, *, excluded: bool = False) -> None:
         facts = self.facts = {key: text_of(value) for key, value in self.facts.items()}
         run = self.run = Run(self.name, facts.get("id", ""), facts.get("cwd", ""), excluded=excluded)
-        self._open(outer_context(), Span("session", agent_name=run.name))
+        self._open(outer_context(), run.name)
         run.is_wanted = self.is_wanted
         if run.is_wanted:
             pricing.loader.start()
@@ -120,7 +119,7 @@ class Scope(Step):
             last._log_end()  # a reader takes a turn's end for that of the latest
         self.totals.turns, self.spoke, self.inputs = 1, session.spoke, session.inputs
         session.prompt, session._outcome = session.prompt or self.prompt, "unfinished"
-        self._open(context, Span("turn", agent_name=run.name, index=index))
+        self._open(context, run.name, index=index)
         if run.log:
             run.log.write(ev.TurnStarted(time=self.started, id=new_id(), prompt=self.prompt, ids=self.ids()))
 
@@ -128,7 +127,7 @@ class Scope(Step):
         run = self.run
         self.kind, self.agent_id, self.totals.agents = "agent", new_id(), 1
         name = run.describe.names[self.name] or "subagent"
-        self._open(context, Span("agent", agent_name=name, agent_id=self.agent_id))
+        self._open(context, name, agent_id=self.agent_id)
         if run.log:
             above, call_id = parent.scope.agent_id, parent.call_id()
             run.log.write(
@@ -142,10 +141,10 @@ class Scope(Step):
                 )
             )
 
-    def _open(self, context: Context, known: Span) -> None:
-        self.name = self.speaker = known.agent_name
+    def _open(self, context: Context, name: str, **known: object) -> None:
+        self.name = self.speaker = name
         self.holders = (self, *(self.parent.scope.holders if self.parent else ()))
-        self.open_span(context, known, context.get(COLLECTOR))
+        self.open_span(context, context.get(COLLECTOR), agent_name=name, **known)
         if self.parent:
             self.parent.scope.count(self.totals)
             self.run.describe.told(self.prompt)

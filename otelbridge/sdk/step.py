@@ -6,6 +6,7 @@ import time
 from asyncio import CancelledError
 from collections.abc import Callable
 from contextvars import ContextVar
+from functools import lru_cache
 from types import TracebackType
 from typing import Any, ClassVar, NamedTuple, Self, TypeVar, cast
 
@@ -150,11 +151,10 @@ class Step:
 
     # The span
 
-    def open_span(self, context: Context, known: Span, collector: object) -> None:
-        """`known` has the facts that a sampler may go by."""
+    def open_span(self, context: Context, collector: object, **known: Any) -> None:
+        """`known` are the facts that a sampler may go by."""
         run = self.run
-        known.session_id, known.dialect = run.id, run.options.dialect
-        name, attributes = plain_name(known), known.attributes
+        name, attributes = _opening(self.kind, session_id=run.id, dialect=run.options.dialect, **known)
         self.started = self.started or time.time_ns()
         span = self.span = run.tracer.start_span(
             name, context, self.span_kind, attributes, None, self.started
@@ -253,6 +253,12 @@ class Step:
         own = self.span.get_span_context()
         above = self.parent.span.get_span_context().span_id if self.parent else 0
         return SuppliedIds(f"{own.trace_id:032x}", f"{own.span_id:016x}", f"{above:016x}" if above else "")
+
+
+@lru_cache(maxsize=256)  # a session makes the same few kinds of call
+def _opening(kind: Kind, **facts: Any) -> tuple[str, Attributes]:
+    span = Span(kind, **facts)
+    return plain_name(span), span.attributes
 
 
 class _Ambient(NamedTuple):

@@ -25,7 +25,6 @@ from otelbridge.sdk.scopes import Call
 from otelbridge.sdk.step import Step, text_of
 from otelbridge.spans.annotations import annotation_of
 from otelbridge.spans.side_effects import FILE_ACTIONS, resolved
-from otelbridge.spans.span import Span
 from otelbridge.spans.totals import Totals
 from otelbridge.words import encodable
 
@@ -118,7 +117,7 @@ class ToolCall(Call):
             self.name = text_of(self.name)
         name, self._speaker = run.describe.names[self.name], self.scope.speaker
         self.collector = run.new_collector() if run.observes and run.is_wanted else None
-        self.open_span(context, Span("tool", tool=name, agent_name=self._speaker), self.collector)
+        self.open_span(context, self.collector, tool=name, agent_name=self._speaker)
         if self.is_wanted and self.announces_itself:
             self.announce()
 
