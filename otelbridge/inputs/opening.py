@@ -20,7 +20,7 @@ from otelbridge.inputs.frames import GZIP, ZSTD, CutShort, expanded
 
 CHUNK_BYTES = 256 * 1024
 # For a file that is read whole. Each stage then runs long enough to keep its code in the processor's cache.
-LONG_CHUNK_BYTES = 2 * 1024 * 1024
+LONG_CHUNK_BYTES = 1024 * 1024
 MAX_DOCUMENT_BYTES = 256 * 1024 * 1024
 # Transcripts shrink 5 to 30 times. A file may expand to the larger of these.
 MAX_EXPANSION, EXPANSION_ALLOWANCE = 200, 128 * 1024 * 1024
