@@ -33,6 +33,11 @@ def is_windows(path: str) -> bool:
     return path[:1] != "/" and _WINDOWS_ROOT.match(path) is not None
 
 
+def base_name(path: str) -> str:
+    """The last part of a path of either style."""
+    return path.replace("\\", "/").rstrip("/").rpartition("/")[2]
+
+
 @lru_cache(maxsize=1024)
 def resolve(cwd: str, path: str) -> str:
     """The normalised path, from `cwd` if it is relative. With no `cwd` it stays relative."""

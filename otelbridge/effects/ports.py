@@ -6,8 +6,8 @@ import re
 from collections import deque
 
 from otelbridge.effects.network import port_number
+from otelbridge.effects.paths import base_name
 from otelbridge.effects.shell import Reading
-from otelbridge.effects.shell.call import base_name
 from otelbridge.events import ToolCalled, ToolReturned
 
 _HEAD, _TAIL = 8192, 4096

@@ -140,18 +140,8 @@ class Outbox:
             _set(db, cursors)
         self.wake(batch.signal for batch in batches)
 
-    def add_spans(
-        self,
-        stream: str,
-        spans: Sequence[Span],
-        resource: Mapping[str, Value],
-        cursors: Cursors = _NO_CURSORS,
-    ) -> int:
-        """Like `add`, for those spans that `stream` has not queued before. Returns their number."""
-        return self.add_settled([Settled(stream, spans, resource, cursors)])
-
     def add_settled(self, all_settled: Iterable[Settled]) -> int:
-        """`add_spans` for several streams and their signals, in one transaction."""
+        """Like `add`, for the spans that each stream has not queued before. Returns their number."""
         queued = Counter[Signal]()
         with self._store.transaction() as db:
             for settled in all_settled:

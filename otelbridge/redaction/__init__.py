@@ -16,7 +16,7 @@ from otelbridge.redaction.commands import command_secrets
 from otelbridge.redaction.idioms import idiom_secrets
 from otelbridge.redaction.named import named_secrets
 from otelbridge.redaction.shapes import shaped_secrets
-from otelbridge.redaction.values import Span, pattern
+from otelbridge.redaction.values import Span, lowered, pattern
 
 REDACTED = "[REDACTED]"
 
@@ -77,7 +77,7 @@ _known_cached = lru_cache(maxsize=4096)(_known)
 
 
 def _find(text: str, encodings: int) -> Iterator[Span]:
-    lower = text.replace("İ", "I").lower()  # the one letter that grows, which would shift offsets
+    lower = lowered(text)
     yield from shaped_secrets(text, lower)
     yield from named_secrets(text, lower)
     if " " in text or "," in text or "(" in text:

@@ -18,6 +18,7 @@ from otelbridge.redaction.values import (
     is_stand_in,
     looks_like_password,
     looks_random,
+    lowered,
     occurrences,
     pattern,
 )
@@ -96,7 +97,7 @@ def credentials_in(text: str, is_expected: bool = False) -> list[Credential]:
 def named_passwords(text: str) -> list[str]:
     """The values that a person's or a model's words call secret, and that look it."""
     text = text[:_LONGEST]
-    lower = text.replace("İ", "I").lower()
+    lower = lowered(text)
     starts = {
         lower.rfind("\n", 0, at) + 1
         for name in _PLAIN_NAMES
@@ -149,7 +150,7 @@ def _in_line(text: str, start: int, end: int) -> Iterator[Credential]:
 
 
 def _named_places(text: str) -> Iterator[Span]:
-    for start, end in named_secrets(text, text.replace("İ", "I").lower()):
+    for start, end in named_secrets(text, lowered(text)):
         if end - start > 7 and looks_like_password(text[start:end]):
             yield start, end
 

@@ -29,6 +29,11 @@ def pattern(source: str) -> re.Pattern[str]:
     return re.compile(source)
 
 
+def lowered(text: str) -> str:
+    """With the same offsets: this is the one letter that would grow."""
+    return text.replace("İ", "I").lower()
+
+
 def occurrences(text: str, word: str) -> Iterator[int]:
     """Where `word` starts. On long texts this is many times quicker than a regular expression."""
     position = text.find(word)

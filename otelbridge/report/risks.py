@@ -7,9 +7,8 @@ from datetime import datetime
 
 from msgspec import structs
 
-from otelbridge.effects.paths import is_rebuilt, is_temporary
+from otelbridge.effects.paths import base_name, is_rebuilt, is_temporary
 from otelbridge.effects.risks import RISKS
-from otelbridge.effects.shell.call import base_name
 from otelbridge.report.ledger import entry_of
 from otelbridge.report.model import Change, Entry, Outcome, RiskyCall
 from otelbridge.report.steps import Step, Trace

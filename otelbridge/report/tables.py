@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from msgspec import structs
 
+from otelbridge.effects.paths import base_name
 from otelbridge.report.blocks import Block, Column, Row, command_line, cost_of, lasting, one_line, relative
 from otelbridge.report.model import Action, Place, SessionReport, Spend, Summary
 from otelbridge.words import counted, dollars
@@ -324,7 +325,7 @@ def sessions_table(sessions: list[SessionReport], limit: int) -> Block:
 
 
 def project_of(session: SessionReport) -> str:
-    return session.project or (session.repository or "").replace("\\", "/").rstrip("/").rpartition("/")[2]
+    return session.project or base_name(session.repository or "")
 
 
 def placed_cells(at: Place, time: str) -> dict[str, str]:

@@ -10,6 +10,7 @@ from collections.abc import Iterable
 from msgspec import Struct
 
 from otelbridge import events as ev
+from otelbridge.effects.paths import base_name
 from otelbridge.effects.risks import RISKS, Risk
 from otelbridge.spans.facts import HIDDEN_PATH, Facts, Kind, Moment, SessionFacts, SideEffect
 from otelbridge.spans.messages import MESSAGES_LIMIT, input_messages, output_messages
@@ -151,10 +152,6 @@ def attributes_of(span: Facts, kind: Kind, error: str | None, value_limit: int |
 
 def severity(risks: Iterable[Risk]) -> str:
     return "high" if any(risk.is_high for risk in risks) else "low"
-
-
-def base_name(path: str) -> str:
-    return path.replace("\\", "/").rstrip("/").rpartition("/")[2]
 
 
 def _present(attributes: Attributes) -> Attributes:

@@ -15,7 +15,7 @@ from otelbridge import events as ev
 from otelbridge.digests import digest
 from otelbridge.effects.attempts import Attempt
 from otelbridge.effects.failures import diagnose, github_refused, looks_failed
-from otelbridge.effects.paths import resolve
+from otelbridge.effects.paths import base_name, resolve
 from otelbridge.effects.ports import Servers
 from otelbridge.effects.remotes import Remotes
 from otelbridge.effects.repository import repository_key
@@ -104,7 +104,7 @@ class Describer:
         """Where a session worked. The remote's name stands, since a clone may have any."""
         if self.shown.shows_paths:
             key = self.lines[repository_key(cwd, git_root)]
-            name = self.lines[key.replace("\\", "/").rstrip("/").rpartition("/")[2]]
+            name = self.lines[base_name(key)]
             session.folder, session.repository_key = self.lines[cwd], key
             session.repository = session.repository or name
         return session

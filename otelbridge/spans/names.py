@@ -6,8 +6,9 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 
+from otelbridge.effects.paths import base_name
 from otelbridge.effects.shell.programs import find_program
-from otelbridge.spans.attributes import OPERATIONS, base_name
+from otelbridge.spans.attributes import OPERATIONS
 from otelbridge.spans.facts import SideEffect
 from otelbridge.spans.json_text import structure_of
 from otelbridge.spans.options import SpanNames

@@ -8,7 +8,7 @@ from contextlib import closing
 
 import pytest
 
-from otelbridge.export.outbox import Outbox
+from otelbridge.export.outbox import Outbox, Settled
 from otelbridge.export.sender import Sender
 from otelbridge.spans.span import Span
 from otelbridge.storage.database import StorageError, StorageFull, StorageReplaced
@@ -33,28 +33,32 @@ def drain(outbox, backend, patience=10):
     return said
 
 
+def add_spans(outbox, stream, spans, resource, cursors=None):
+    return outbox.add_settled([Settled(stream, spans, resource, cursors or {})])
+
+
 def test_spans_and_cursors_survive_a_restart_and_a_span_is_queued_once(tmp_path):
     with Outbox(tmp_path) as outbox:
-        assert outbox.add_spans("s", [span(1), span(2)], {}, {"a/1": b"x", "a/2": b"y", "b": b"z"}) == 2
+        assert add_spans(outbox, "s", [span(1), span(2)], {}, {"a/1": b"x", "a/2": b"y", "b": b"z"}) == 2
     with Outbox(tmp_path) as outbox, receiver("grpc") as backend:
-        assert outbox.add_spans("s", [span(2), span(3)], {}, {"a/2": None}) == 1
-        assert outbox.add_spans("other", [span(3)], {}) == 1
+        assert add_spans(outbox, "s", [span(2), span(3)], {}, {"a/2": None}) == 1
+        assert add_spans(outbox, "other", [span(3)], {}) == 1
         assert (outbox.cursors("a/"), outbox.cursor("b"), outbox.cursor("c")) == ({"a/1": b"x"}, b"z", None)
         assert drain(outbox, backend) == []
         assert (names(backend.spans), len(backend.requests)) == (["1", "2", "3", "3"], 1)
         assert (outbox.backlog().waiting, outbox.backlog().accepted, outbox.backlog().bytes) == (0, 4, 0)
         outbox.forget("s")
-        assert outbox.add_spans("s", [span(1)], {}) == 1
+        assert add_spans(outbox, "s", [span(1)], {}) == 1
 
 
 def test_a_full_outbox_takes_neither_spans_nor_cursor_until_it_is_emptied(tmp_path):
     with Outbox(tmp_path, max_bytes=10) as outbox, receiver("http/protobuf") as backend:
         outbox.add([batch_of("a")])
         with pytest.raises(StorageFull, match="is full"):
-            outbox.add_spans("s", [span(1)], {}, {"at": b"1"})
+            add_spans(outbox, "s", [span(1)], {}, {"at": b"1"})
         assert outbox.cursor("at") is None
         drain(outbox, backend)
-        assert outbox.add_spans("s", [span(1)], {}, {"at": b"1"}) == 1
+        assert add_spans(outbox, "s", [span(1)], {}, {"at": b"1"}) == 1
 
 
 @pytest.mark.parametrize("protocol", ["grpc", "http/protobuf"])
@@ -109,13 +113,14 @@ def test_processes_that_share_an_outbox_send_each_span_once(tmp_path):
     program = """
 import sys, pathlib
 from otelbridge.config import Settings
-from otelbridge.export.outbox import Outbox
+from otelbridge.export.outbox import Outbox, Settled
 from otelbridge.export.sender import Sender
 from otelbridge.spans.span import Span
 settings = Settings(pathlib.Path(sys.argv[1], "empty.toml"), sys.argv[2], environ={})
 with Outbox(pathlib.Path(sys.argv[1])) as outbox, Sender(outbox, settings.open_exporter(), print) as sender:
     for number in range(1, 101):
-        outbox.add_spans("s", [Span("tool", str(number), {}, 1, 2, b"t" * 16, number.to_bytes(8))], {})
+        span = Span("tool", str(number), {}, 1, 2, b"t" * 16, number.to_bytes(8))
+        outbox.add_settled([Settled("s", [span], {}, {})])
     assert sender.flush(30)
 """
     (tmp_path / "empty.toml").touch()

@@ -17,11 +17,11 @@ from otelbridge.effects.failures.lines import (
     ends,
     is_like,
     lines_of,
-    pattern,
 )
 from otelbridge.effects.failures.normalising import without_particulars
 from otelbridge.effects.failures.runners import Telling, failed_test, python_exception
 from otelbridge.effects.failures.verdicts import FAILING, Sign, after_last_pass, has_failed, sign_of
+from otelbridge.redaction.values import pattern
 
 _GLANCE = 2048, 4096  # the head and tail in which a sign of failure is looked for
 _READ = 16_384, 16_384  # and those that are read once there is one

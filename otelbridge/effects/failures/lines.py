@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-import re
-from functools import cache, lru_cache
+from functools import lru_cache
+
+from otelbridge.redaction.values import pattern
 
 LONGEST_LINE = 300
 # Every line that shows a failure holds one of these. Looking for them is far quicker than matching.
@@ -116,11 +117,6 @@ _TERMINAL = r"""(?x)[\x00-\x08\x0b-\x1f\x7f-\x9f<](?:
 )"""
 # What mise, turbo and act put before each line of a task
 _TASK = r"\n(?:\[[\w-]++[:/][\w:/ -]{1,40}+\] (?: *+\| )?|[@\w/-]++:(?:test|build|lint|typecheck): )"
-
-
-@cache
-def pattern(source: str) -> re.Pattern[str]:
-    return re.compile(source)
 
 
 @lru_cache(maxsize=4096)

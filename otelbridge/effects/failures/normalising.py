@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable
 from functools import lru_cache
 
-from otelbridge.effects.failures.lines import pattern
+from otelbridge.redaction.values import pattern
 
 _MONTH = "(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)"
 _EXTENSION = "(?:py|[cm]?[jt]sx?|go|rs|rb|java|c|cpp|h|json|ya?ml|toml|txt|md|csv|log|sh)"

@@ -7,7 +7,8 @@ from collections.abc import Iterable, Iterator
 from itertools import takewhile
 from typing import NamedTuple
 
-from otelbridge.effects.failures.lines import CAUSE, CHATTER, SUMMARY, is_like, pattern
+from otelbridge.effects.failures.lines import CAUSE, CHATTER, SUMMARY, is_like
+from otelbridge.redaction.values import pattern
 
 _NEARBY = 12  # lines from a test's name to its message
 # A heading that names a failed test, with the message below it: Jest, Vitest, Node, Mocha, Maven, Gradle

@@ -6,15 +6,8 @@ import re
 from enum import IntEnum, auto
 from functools import lru_cache
 
-from otelbridge.effects.failures.lines import (
-    CAUSE,
-    FAILED_TEST,
-    HARD_CAUSE,
-    HINTS,
-    SUMMARY,
-    is_like,
-    pattern,
-)
+from otelbridge.effects.failures.lines import CAUSE, FAILED_TEST, HARD_CAUSE, HINTS, SUMMARY, is_like
+from otelbridge.redaction.values import pattern
 
 _BEGINS = r"""(?x)
     bun\ test\ v | =++\ test\ session\ starts | RUN\ ++v[0-9] | running\ [0-9]++\ tests?$

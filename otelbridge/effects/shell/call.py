@@ -36,11 +36,6 @@ def looks_like_file(path: str) -> bool:
     return _FILE_NAME.search(path[-80:]) is not None
 
 
-def base_name(path: str) -> str:
-    """The last part of a path of either style."""
-    return path.replace("\\", "/").rstrip("/").rpartition("/")[2]
-
-
 def _sources(attempts: Sequence[Attempt]) -> list[str]:
     reads = (it for it in attempts if it.aim == "read" or it.aim == "secret_read")
     return list(dict.fromkeys(it.target if it.aim == "read" else CREDENTIALS for it in reads))

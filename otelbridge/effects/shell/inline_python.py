@@ -7,7 +7,8 @@ import posixpath
 import re
 import warnings
 
-from otelbridge.effects.shell.call import Call, base_name
+from otelbridge.effects.paths import base_name
+from otelbridge.effects.shell.call import Call
 from otelbridge.effects.shell.syntax import UNKNOWN
 from otelbridge.events import Action
 

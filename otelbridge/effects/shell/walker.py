@@ -9,8 +9,9 @@ from collections.abc import Sequence
 from itertools import islice
 
 from otelbridge.effects.attempts import Attempt
+from otelbridge.effects.paths import base_name
 from otelbridge.effects.shell import syntax
-from otelbridge.effects.shell.call import Call, Line, base_name
+from otelbridge.effects.shell.call import Call, Line
 from otelbridge.effects.shell.heredocs import HEREDOC, Heredoc, Source, lift_heredocs
 from otelbridge.effects.shell.kinds import Kind
 from otelbridge.effects.shell.operations import OPERATORS, note_operation

@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 
-from otelbridge.effects.shell.call import Call, base_name, looks_like_file
+from otelbridge.effects.paths import base_name
+from otelbridge.effects.shell.call import Call, looks_like_file
 from otelbridge.effects.shell.kinds import Kind
 from otelbridge.effects.shell.program import Program, table
 from otelbridge.effects.shell.programs.text import read_operands, read_then_write

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 
-from otelbridge.effects.shell.call import Call, base_name
+from otelbridge.effects.paths import base_name
+from otelbridge.effects.shell.call import Call
 from otelbridge.effects.shell.kinds import Kind
 from otelbridge.effects.shell.program import Program
 from otelbridge.effects.shell.scope import join

@@ -7,7 +7,8 @@ from dataclasses import replace
 
 from otelbridge.effects.attempts import UNSEEN, Attempt
 from otelbridge.effects.network import host_of
-from otelbridge.effects.shell.call import Call, base_name
+from otelbridge.effects.paths import base_name
+from otelbridge.effects.shell.call import Call
 from otelbridge.effects.shell.elsewhere import run_on_machine
 from otelbridge.effects.shell.kinds import Kind
 from otelbridge.effects.shell.operations import PROTECTION

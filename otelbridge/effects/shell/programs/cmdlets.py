@@ -7,7 +7,8 @@ import re
 import shlex
 from collections.abc import Callable
 
-from otelbridge.effects.shell.call import Call, base_name
+from otelbridge.effects.paths import base_name
+from otelbridge.effects.shell.call import Call
 from otelbridge.effects.shell.elsewhere import run_on_machine
 from otelbridge.effects.shell.kinds import Kind
 from otelbridge.effects.shell.program import CHANGES, LOOKS, Program

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import re
 
+from otelbridge.effects.paths import base_name
 from otelbridge.effects.repository import GIT_HOOK
-from otelbridge.effects.shell.call import Call, base_name, looks_like_file
+from otelbridge.effects.shell.call import Call, looks_like_file
 from otelbridge.effects.shell.kinds import Kind
 from otelbridge.effects.shell.program import CHANGES, Program
 from otelbridge.effects.shell.programs.text import write_operands

@@ -7,7 +7,8 @@ from dataclasses import replace
 
 from otelbridge.effects.attempts import UNSEEN, Aim, Attempt
 from otelbridge.effects.network import git_connection, host_of
-from otelbridge.effects.shell.call import Call, base_name, looks_like_file
+from otelbridge.effects.paths import base_name
+from otelbridge.effects.shell.call import Call, looks_like_file
 from otelbridge.effects.shell.kinds import Kind
 from otelbridge.effects.shell.program import CHANGES, LOOKS, OPAQUE, Program, table
 from otelbridge.effects.shell.programs.clouds import sender
