@@ -1,9 +1,11 @@
+import shutil
 import signal
 
 import pytest
 
+from otelbridge.live.hooks.entry import ANNOUNCEMENTS
 from tests.receivers import receiver
-from tests.watch.support import configure, stop_follower
+from tests.watch.support import configure, state_of, stop_follower
 
 
 def pytest_configure():
@@ -17,6 +19,8 @@ def backend(tmp_path):
     with receiver("http/protobuf") as running:
         configure(tmp_path, running)
         yield running
+        # A follower that is still starting cannot be stopped, but leaves if it has no session.
+        shutil.rmtree(state_of(tmp_path) / ANNOUNCEMENTS, ignore_errors=True)
         stop_follower(tmp_path)
 
 
