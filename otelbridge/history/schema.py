@@ -88,9 +88,8 @@ def unsealed(blob: Any, seed: int = 0) -> bytes:
 
 def write(db: sqlite3.Connection, id: int, values: Mapping[str, bytes]) -> None:
     """A session's packed values, by table."""
-    summary = msgspec.structs.replace(
-        unpacked(values["sessions"], Summary), tallies=[], priced_by=b"", touched=b""
-    )
+    summary = unpacked(values["sessions"], Summary)
+    summary.tallies, summary.priced_by, summary.touched, summary.signature = [], b"", b"", b""  # made again
     # Compressed as one, since the parts repeat each other.
     parts = (msgspec.Raw(zlib.decompress(values[table])) for table in LASTING[1:])
     spare = packed([summary, *parts], level_for(summary))

@@ -25,6 +25,7 @@ MAX_DOCUMENT_BYTES = 256 * 1024 * 1024
 # Transcripts shrink 5 to 30 times. A file may expand to the larger of these.
 MAX_EXPANSION, EXPANSION_ALLOWANCE = 200, 128 * 1024 * 1024
 
+_LEAST_READ = 64 * 1024
 _UNMEASURED_BYTES = 512 * 1024  # enough to recognise most files
 _MAX_DAMAGED_VALUES = 32  # each costs a pass over the document
 _DOCUMENT = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?:\[\s*\{|\{[ \t]*[\r\n])")
@@ -57,6 +58,8 @@ def read_chunks(path: Path, size: int = CHUNK_BYTES) -> Generator[bytes, None, N
     """Raises Unreadable, or CutShort after the last good chunk."""
     try:
         with path.open("rb", buffering=0) as file:
+            # A read sets aside all that it asks for, which takes longer than reading a small file.
+            size = min(size, max(os.fstat(file.fileno()).st_size, _LEAST_READ))
             head = file.read(size)
             chunks: Iterator[bytes] = chain([head], iter(lambda: file.read(size), b""))
             if head.startswith((GZIP, ZSTD)):

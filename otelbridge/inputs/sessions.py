@@ -19,7 +19,7 @@ from otelbridge.formats import all_formats, format_named, format_names
 from otelbridge.formats.base import Header, Reference
 from otelbridge.inputs.opening import Unreadable
 from otelbridge.inputs.transcripts import first_records, holds, is_garbled, recognise
-from otelbridge.inputs.walking import matching, walk, why_unreachable
+from otelbridge.inputs.walking import SharedGlob, matching, walk, why_unreachable
 from otelbridge.storage.paths import openable
 
 __all__ = ["Finder", "Session", "files_under", "relative_patterns"]
@@ -55,6 +55,7 @@ class Finder:
         self._asked: list[Transcript] = []
         self._unreadable: defaultdict[Identity, dict[str, str]] = defaultdict(dict)
         self._patterns: set[str] = set()
+        self._glob = SharedGlob()
         self._by_id: defaultdict[str, list[Transcript]] = defaultdict(list)
         self._children: defaultdict[Key, list[Transcript]] = defaultdict(list)
 
@@ -170,7 +171,7 @@ class Finder:
                 continue
             self._patterns.add(pattern)
             is_its_own = transcript.header.id in pattern.removeprefix(folder)
-            for path in matching(pattern, fail):
+            for path in matching(pattern, fail, self._glob):
                 if path in self.unrelated and not is_its_own:
                     continue
                 found = self._known.get(path) or self._recognise_relative(transcript, path, transcript.format)

@@ -145,6 +145,18 @@ def test_a_sub_agent_in_a_worktrees_folder_comes_with_its_session(main, tmp_path
     assert replay(main.save(tmp_path / "-home-dev-shop")).kinds["agent"] == 1
 
 
+def test_so_do_those_of_many_sessions_in_folders_of_any_name(tmp_path):
+    finder = Finder()
+    for number in range(20):
+        main = Transcript(f"{OTHER[:-2]}{number:02}")
+        main.user("Look")
+        child = main.child(f"a{number}")
+        child.user("look")
+        child.save(tmp_path / f"-home-dev-[{number % 3}]")
+        finder.add(main.save(tmp_path / "-home-dev-shop"))
+    assert [len(session.transcripts) for session in finder.sessions()] == [2] * 20
+
+
 def test_a_file_of_snapshots_is_refused_for_having_no_messages(tmp_path):
     finder = Finder()
     finder.add(write_lines(tmp_path / "a.jsonl", [{"type": "file-history-snapshot", "snapshot": {}}]))
