@@ -234,3 +234,11 @@ def test_a_compaction_begins_with_its_request_and_not_with_old_reminders(main, t
     main.say(after=1300)
     (agent,) = replay(main.save(tmp_path)).of("agent")
     assert agent.end - agent.start == 87 * 10**9
+
+
+@pytest.mark.parametrize("counts_only", [False, True])
+def test_a_results_words_name_a_sub_agent_whose_file_is_missing(main, tmp_path, counts_only):
+    words = [{"type": "text", "text": "Found it."}, {"type": "text", "text": "agentId: a1\ntool_uses: 3"}]
+    main.use("a", "Agent", {"prompt": "look"}, words)
+    root = replay(main.save(tmp_path), counts_only=counts_only).root
+    assert root.attributes["otelbridge.total.missing_agents"] == 1

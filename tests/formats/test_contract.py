@@ -79,6 +79,14 @@ def sample(request, tmp_path):
     return Sample(request.param, tmp_path / "sample")
 
 
+def test_counting_alone_gives_the_same_tree_times_and_usage(sample):
+    def counted(spans):
+        fields = "kind", "parent_id", "start", "end", "usage", "cost", "usage_incomplete", "skill"
+        return {span.span_id: [getattr(span, field) for field in fields] for span in spans}
+
+    assert counted(replay(sample.folder, counts_only=True)) == counted(sample.spans)
+
+
 def test_the_sample_is_read_whole_and_all_that_it_emits_is_in_the_catalog(sample):
     assert sample.spans.skips.examples == []
     listed = {
