@@ -74,7 +74,7 @@ def stamp_of_all(paths: Iterable[bytes], known: Mapping[str, Stamp]) -> bytes:
 def state_of(salt: bytes, stamps: Mapping[str, Stamp], more: list[bytes]) -> bytes:
     """As `digest`, which would take longer to spell out so many numbers."""
     paths = "\0".join(stamps).encode(errors="surrogatepass")
-    return blake2b(msgspec.msgpack.encode([salt, paths, [*stamps.values()], more]), digest_size=16).digest()
+    return blake2b(msgspec.json.encode([salt, paths, [*stamps.values()], more]), digest_size=16).digest()
 
 
 def scan(scope: Scope, on_problem: Callable[[str], None]) -> dict[str, Stamp]:

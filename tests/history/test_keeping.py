@@ -16,6 +16,7 @@ import pytest
 
 from otelbridge import History, OtelbridgeError
 from otelbridge.history import summarizing
+from otelbridge.history.listing import state_of
 from tests.claude import START, Transcript
 from tests.contract.test_same_spans import delegate, fork_of
 from tests.history.support import all_stored, ask, calls, id_of, index_of, projects, session, work
@@ -139,6 +140,12 @@ def test_forget_does_not_guess_among_projects_of_one_name(home, name, left):
     shutil.rmtree(projects(home))
     done = run(home, "forget", "--project", name)
     assert (len(calls()), "name one: a/shop, b/shop" in done.stderr) == (left, left == 3)
+
+
+def test_a_files_time_may_be_beyond_64_bits():
+    zero_on_windows = -11_644_473_600 * 10**9
+    states = {state_of(b"", {"a.jsonl": (zero_on_windows, size)}, []) for size in (1, 2)}
+    assert len(states) == 2
 
 
 @posix_only
