@@ -236,6 +236,19 @@ def test_a_searchs_fee_is_paid_once(main, tmp_path, with_total):
     assert sum(span.attributes.get("otelbridge.usage.web_searches", 0) for span in spans) == 2
 
 
+def test_a_sub_agents_failed_request_is_no_model_call(main, tmp_path):
+    main.call("a", "Task", {"prompt": "look"})
+    main.add(
+        "progress", parentToolUseID="a", data={"agentId": "c1", "message": main.child("c1").user("look")}
+    )
+    said = [{"type": "text", "text": "API Error: 500"}]
+    main.result("a", outcome={"agentId": "c1", "status": "completed", "content": said, "usage": usage(0, 0)})
+    spans = replay(main.save(tmp_path))
+    (agent,) = spans.of("agent")
+    assert (spans.kinds["model"], agent.attributes["error.type"]) == (1, "api_error")
+    assert [event.name for event in agent.events] == ["otelbridge.model.failed"]
+
+
 @pytest.mark.parametrize(("last", "has_file", "read"), [(30, False, 330), (300, False, 300), (30, True, 330)])
 def test_a_sub_agents_last_response_is_counted_once(main, tmp_path, last, has_file, read):
     main.call("a", "Task", {"prompt": "look"})

@@ -15,6 +15,7 @@ from otelbridge.formats.claude_code.records import Block, Message, Outcome, Prog
 from otelbridge.formats.loose import as_int, as_object, as_text, content_text, decoded, first_text, typed
 
 SPAWNING = frozenset(("Task", "Agent"))
+SYNTHETIC = "<synthetic>"  # the model of what Claude Code says itself
 
 _HELPERS = {
     "acompact": "compact",
@@ -92,6 +93,9 @@ def add_answer(result: Record, relayed: Mapping[str, Relayed]) -> None:
     if last.usage is None or _input_of(tokens) != _input_of(last.usage):  # or it ended on that one
         text = content_text(decoded(bytes(outcome.content))) if outcome.content else ""
         answer = Message(text, model=last.model, stop_reason="end_turn", usage=tokens)
+        if not any(_input_of(tokens)):  # no model was reached, so the words are Claude Code's own
+            answer.model = SYNTHETIC
+            result = replace(result, is_api_error_message=text.startswith("API Error"))
         own = {"type": "assistant", "uuid": f"{result.uuid} answer", "agent_id": outcome.agent_id}
         records.append(replace(result, message=answer, is_sidechain=True, **own))
 

@@ -268,7 +268,7 @@ class ClaudeCodeParser(Parser):
     ) -> None:
         content = message.content or []
         blocks = [Block("text", content)] if isinstance(content, str) else content
-        if message.model == "<synthetic>":  # Claude Code's own words
+        if message.model == agents.SYNTHETIC:
             if record.is_api_error_message:
                 events += self._gave_up(record, "\n".join(block.text or "" for block in blocks), time, agent)
             return
