@@ -31,9 +31,8 @@ class Rates(Struct, frozen=True, forbid_unknown_fields=True):
     def cost(self, usage: Usage) -> float:
         read = self.input if self.cache_read is None else self.cache_read
         write = self.input if self.cache_write is None else self.cache_write
-        fresh = usage.input - usage.cache_read - usage.cache_write
         total = (
-            (fresh * self.input if fresh > 0 else 0)
+            max(usage.input - usage.cache_read - usage.cache_write, 0) * self.input
             + usage.cache_read * read
             + usage.cache_write * write
             + usage.output * self.output

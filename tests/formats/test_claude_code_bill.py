@@ -249,6 +249,16 @@ def test_a_sub_agents_failed_request_is_no_model_call(main, tmp_path):
     assert [event.name for event in agent.events] == ["otelbridge.model.failed"]
 
 
+def test_a_sub_agents_answer_with_no_tokens_is_still_a_model_call(main, tmp_path):
+    main.call("a", "Task", {"prompt": "look"})
+    main.add(
+        "progress", parentToolUseID="a", data={"agentId": "c1", "message": main.child("c1").user("look")}
+    )
+    said = [{"type": "text", "text": "Found it."}]
+    main.result("a", outcome={"agentId": "c1", "status": "completed", "content": said, "usage": usage(0, 0)})
+    assert replay(main.save(tmp_path)).kinds["model"] == 2
+
+
 @pytest.mark.parametrize(("last", "has_file", "read"), [(30, False, 330), (300, False, 300), (30, True, 330)])
 def test_a_sub_agents_last_response_is_counted_once(main, tmp_path, last, has_file, read):
     main.call("a", "Task", {"prompt": "look"})

@@ -93,9 +93,8 @@ def add_answer(result: Record, relayed: Mapping[str, Relayed]) -> None:
     if last.usage is None or _input_of(tokens) != _input_of(last.usage):  # or it ended on that one
         text = content_text(decoded(bytes(outcome.content))) if outcome.content else ""
         answer = Message(text, model=last.model, stop_reason="end_turn", usage=tokens)
-        if not any(_input_of(tokens)):  # no model was reached, so the words are Claude Code's own
-            answer.model = SYNTHETIC
-            result = replace(result, is_api_error_message=text.startswith("API Error"))
+        if text.startswith("API Error") and not any(_input_of(tokens)):  # no model was reached
+            answer.model, result = SYNTHETIC, replace(result, is_api_error_message=True)
         own = {"type": "assistant", "uuid": f"{result.uuid} answer", "agent_id": outcome.agent_id}
         records.append(replace(result, message=answer, is_sidechain=True, **own))
 
