@@ -17,10 +17,13 @@ class Search:
 
     def __init__(self, text: str) -> None:
         self._terms = [fold(phrase or word) for phrase, word in re.findall(r'"([^"]+)"|(\S+)', text)]
+        # One letter beyond ASCII, as a cut title has, makes folding several times slower.
+        self._unsought = "" if "…" in text else "…"
 
     def finds(self, session: Summary, text: str) -> bool:
-        # One letter beyond ASCII, as a cut title has, makes folding several times slower.
-        whole = fold(f"{session.title.removesuffix('…')}\n{text}\n{session.branch}\n{session.checkout}")
+        whole = fold(
+            f"{session.title.removesuffix(self._unsought)}\n{text}\n{session.branch}\n{session.checkout}"
+        )
         if not all(map(whole.__contains__, self._terms)):
             return False
         return "--search" not in whole or all(map(_A_SEARCH.sub("", whole).__contains__, self._terms))

@@ -133,6 +133,13 @@ def test_a_pattern_with_no_star_is_blamed(home, pattern):
     assert [row.action for row in History().blame("/home/dev/shop/a1.log")] == ["deleted"]
 
 
+def test_a_cut_title_finds_its_session(home):
+    session(1, "Round the cart " * 20).save(projects(home))
+    (row,) = History().sessions()
+    assert row.title.endswith("…")
+    assert [it.id for it in History().sessions(search=row.title)] == [row.id]
+
+
 def test_search_and_sort(home):
     session(1, "Fix the CART's rounding", "pytest tests/test_cart.py").save(projects(home))
     work(work(session(2, "修复购物车", "rm legacy.py"), "Then round up"), error=True).save(projects(home))
