@@ -192,7 +192,7 @@ class CopilotParser(Parser):
         data = record.data
         call_id, name = as_text(data.tool_call_id), as_text(data.agent_name)
         child = self._children[call_id] = record.agent_id or call_id
-        parent = self._tools.agent_of.get(call_id, "")
+        parent = self._tools.agent_of(call_id)
         background = data.execution_mode == "background"
         yield ev.AgentSpawned(agent=parent, call_id=call_id, child=child, name=name, background=background)
         yield ev.AgentStarted(time=time, agent=child, name=name, parent=parent, call_id=call_id)

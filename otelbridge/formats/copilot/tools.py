@@ -21,9 +21,12 @@ _DECIDERS = {"human_response": "person", "assisted_approval": "classifier"}
 
 class Tools:
     def __init__(self) -> None:
-        self.agent_of: dict[str, str] = {}  # by the id of each open call
         self._calls: dict[str, list[ev.ToolCalled]] = {}  # a gateway may give several one id
         self._asked: dict[str, str] = {}  # call ids, by the id of the request for permission
+
+    def agent_of(self, call_id: str) -> str:
+        """Of an open call."""
+        return self._calls[call_id][0].agent if call_id in self._calls else ""
 
     def requested(self, requests: Iterable[Request], time: int, agent: str) -> Iterator[ev.Event]:
         """Those of one response."""
@@ -37,7 +40,6 @@ class Tools:
                 if call.mcp_server:
                     describe_mcp(call, call.name.removeprefix(f"{call.mcp_server}-"), request.arguments)
                 calls.setdefault(call.id, []).append(call)
-                self.agent_of[call.id] = agent
                 yield call
         self._calls |= calls
 
@@ -52,7 +54,7 @@ class Tools:
         call, error = self._calls[call_id].pop(0), as_object(data.error)
         agent = call.agent
         if not self._calls[call_id]:
-            del self._calls[call_id], self.agent_of[call_id]
+            del self._calls[call_id]
         output = first_text(as_object(data.result), "content") or first_text(error, "message")
         result = ev.ToolReturned(time=time, agent=agent, id=call_id, output=output)
         if exited := _EXITED.search(output, max(len(output) - 200, 0)):
@@ -85,7 +87,7 @@ class Tools:
         call_id = first_text(as_object(data.permission_request), "toolCallId")
         if call_id in self._calls:
             self._asked[as_text(data.request_id)] = call_id
-            yield ev.ApprovalRequested(time=time, agent=self.agent_of[call_id], call_id=call_id)
+            yield ev.ApprovalRequested(time=time, agent=self.agent_of(call_id), call_id=call_id)
 
     def answered(self, data: Data, time: int) -> Iterator[ev.Event]:
         call_id = self._asked.pop(as_text(data.request_id), as_text(data.tool_call_id))
@@ -96,5 +98,5 @@ class Tools:
             )
             approved = answer.startswith("approved")
             yield ev.ApprovalResolved(
-                time=time, agent=self.agent_of[call_id], call_id=call_id, approved=approved, by=by
+                time=time, agent=self.agent_of(call_id), call_id=call_id, approved=approved, by=by
             )

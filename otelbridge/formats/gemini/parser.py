@@ -6,7 +6,8 @@ A message is written again whenever it gains tokens, calls or results, so each f
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
 
 import msgspec
 
@@ -18,6 +19,9 @@ from otelbridge.formats.gemini.records import Call, Record, Tokens
 from otelbridge.formats.loose import as_object, as_text, typed
 
 NAME = "gemini"
+
+T = TypeVar("T")
+_Slot = tuple[str, int]  # a call's id, and its place among a message's calls with that id
 
 _AFTER_SUMMARY = "Got it. Thanks for the additional context!"
 _AFTER_INTERRUPT = "[The previous response was interrupted"
@@ -33,9 +37,8 @@ class GeminiParser(Parser):
         self._folder = context.header.cwd
         self._seen: set[str] = set()
         self._tokens: dict[str, Tokens | None] = {}  # of each response
-        # By id, and by place among a message's calls with that id. None once it has returned.
-        self._calls: dict[tuple[str, int], Call | None] = {}
-        self._asked: set[tuple[str, tuple[str, int]]] = set()  # messages and their calls
+        self._calls: dict[_Slot, Call | None] = {}  # None once it has returned
+        self._asked: set[tuple[str, _Slot]] = set()  # messages and their calls
         self._imported_at = 0
         # A compaction writes old prompts again under new ids, so a prompt waits for what follows it.
         self._prompts: list[ev.TurnStarted] = []
@@ -113,14 +116,15 @@ class GeminiParser(Parser):
                 raise BadRecord(f"unknown message type {kind[:40]!r}")
 
     def _user(self, key: str, message: Record, time: int) -> Iterator[ev.Event]:
-        self._prompted_since, places = True, Counter[str]()
-        for part in parts_of(message.content):  # a result that its call's own message never got
-            id = as_text(as_object(part.get("functionResponse")).get("id"))
-            if call := self._calls.get(slot := (id, places[id])):
+        self._prompted_since = True
+        parts = _by_slot(
+            parts_of(message.content), lambda it: as_text(as_object(it.get("functionResponse")).get("id"))
+        )
+        for slot, part in parts.items():  # a result that its call's own message never got
+            if call := self._calls.get(slot):
                 self._calls[slot] = None
                 finished = msgspec.structs.replace(call, status="success", result=part)
                 yield from tools.returned(finished, time, self.agent)
-            places[id] += 1
         if (prompt := prompt_in(message.content)) is not None:
             shown = text_of(message.display_content) or prompt
             self._prompts.append(ev.TurnStarted(time=time, agent=self.agent, id=key, prompt=shown))
@@ -165,11 +169,7 @@ class GeminiParser(Parser):
             if is_new:
                 yield from self._model_runs(key, time)
             yield self._responded(key, message, time, is_new=is_new)
-        calls: dict[tuple[str, int], Call] = {}
-        places = Counter[str]()
-        for call in message.tool_calls or ():
-            calls[call.id, places[call.id]] = call
-            places[call.id] += 1
+        calls = _by_slot(message.tool_calls or (), lambda it: it.id)
         for slot, call in calls.items():
             # A gateway may use an id again. A message with no tokens may only restate the old call.
             is_reused = message.tokens and (key, slot) not in self._asked and not self._calls.get(slot)
@@ -206,3 +206,12 @@ class GeminiParser(Parser):
                 text for it in thoughts for text in (it.subject, it.description) if text
             )
         return response
+
+
+def _by_slot(items: Iterable[T], id_of: Callable[[T], str]) -> dict[_Slot, T]:
+    slots, places = dict[_Slot, T](), Counter[str]()
+    for item in items:
+        id = id_of(item)
+        slots[id, places[id]] = item
+        places[id] += 1
+    return slots
