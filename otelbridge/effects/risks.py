@@ -132,14 +132,8 @@ class RiskJudge:
     def judge(self, attempts: Sequence[Attempt], exchange: Exchange = Exchange()) -> list[Risk]:  # noqa: B008
         """Each risk once, at its gravest, in the order of the attempts."""
         found: list[Risk] = []
-        reads = []
         for attempt in attempts:
-            if attempt.aim == "read":
-                if attempt.target != UNSEEN:
-                    reads.append(attempt.target)
-                if not is_secret_file(attempt.target):
-                    continue
-            elif attempt.aim == "run":
+            if attempt.aim == "run":
                 known, since = self._downloads.get(self._key(attempt.target), (attempt, 0))
                 attempt = known if since <= exchange.time else attempt
             elif attempt.aim == "pushed":
@@ -152,7 +146,7 @@ class RiskJudge:
                 Risk("upload", host, True, kind) for host, kind in self.leaks.sent(exchange.request, hosts)
             )
         if exchange.result:
-            found += self._shown(attempts, reads, exchange, found)
+            found += self._shown(attempts, exchange, found)
         if len(found) < 2:
             return found
         gravest: dict[tuple[str, str], Risk] = {}
@@ -160,11 +154,10 @@ class RiskJudge:
             gravest[risk[:2]] = max(risk, gravest.get(risk[:2], risk))
         return list(gravest.values())
 
-    def _shown(
-        self, attempts: Sequence[Attempt], reads: list[str], exchange: Exchange, found: list[Risk]
-    ) -> list[Risk]:
+    def _shown(self, attempts: Sequence[Attempt], exchange: Exchange, found: list[Risk]) -> list[Risk]:
         """A credential's place is the credential file that was read, else the only file, else the source."""
-        places = [risk.target for risk in found if risk.name == "secret_read"] if found else []
+        reads = [it.target for it in attempts if it.aim == "read" and it.target != UNSEEN]
+        places = [risk.target for risk in found if risk.name == "secret_read"]
         if not places and reads and self._allowed.paths and all(map(self._allows_path, reads)):
             return []
         is_expected = bool(places) or CREDENTIALS in reads
@@ -185,7 +178,7 @@ class RiskJudge:
         aim, target, host = attempt.aim, attempt.target, attempt.host
         match aim:
             case "read":
-                if host or not self._allows_path(target):
+                if is_secret_file(target) and (host or not self._allows_path(target)):
                     yield Risk("secret_read", f"{host}:{target}" if host else target)
             case "written" | "deleted":
                 yield from self._of_change(attempt, beside, exchange)
@@ -244,11 +237,7 @@ class RiskJudge:
                 yield Risk("destructive_data", target, True)
             if key.startswith(self._folders) and re.search(GIT_HOOK, key):
                 yield Risk("guard_off", target)
-        if (
-            key.endswith(("json/", "jsonc/", "toml/"))
-            and _AGENTS_SETTINGS.search(key)
-            and not self._is_scratch(target)
-        ):
+        if _AGENTS_SETTINGS.search(key) and not self._is_scratch(target):
             written = re.sub(_REPLACED, "", request)
             if re.search(_NO_PERMISSIONS, written):
                 yield Risk("guard_off", target, True)
@@ -270,7 +259,7 @@ class RiskJudge:
 
     def _copies_credentials(self, attempts: Sequence[Attempt]) -> bool:
         """A file that is sourced sets variables, and goes nowhere."""
-        return 1 < len(attempts) < 50 and any(
+        return len(attempts) < 50 and any(
             it.aim == "read"
             and self.leaks.is_private(it.target)
             and Attempt("run", it.target) not in attempts

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from math import floor
 from pathlib import PurePath
 from typing import Any, Literal, NamedTuple, Protocol
 
@@ -207,4 +206,4 @@ def parse_time(value: object) -> int:
             return 0
     except (ValueError, OverflowError):
         return 0
-    return floor(seconds * 1e6 + 0.5) * 1000 if _EARLIEST <= seconds < _LATEST else 0
+    return round(seconds * 1e6) * 1000 if _EARLIEST <= seconds < _LATEST else 0

@@ -55,7 +55,7 @@ _VENDORS = (
     ("Vault token", "", r"hv[sb]\.[\w-]{24,}+"),
     ("private key", "", r"AGE-SECRET-KEY-1[A-Z0-9]{58}"),
 )
-_TOKEN = r"(?<![A-Za-z0-9_-])(?=[\w.-]{20})(?:" + "|".join(f"({form})" for _, _, form in _VENDORS) + ")"
+_TOKEN = "(?<![A-Za-z0-9_-])(?:" + "|".join(f"({form})" for _, _, form in _VENDORS) + ")"
 _PRIVATE_KEY = r"PRIVATE KEY(?: BLOCK)?-----(?:\\n|[\s0-9→|:+-]|[\w-]++: .*+){1,40}?([A-Za-z0-9+/]{60,}+)"
 _IN_URL = (
     r"://[\w.%+-]{0,64}+:([^\s@/'\"]{6,200}+)@"
@@ -89,8 +89,6 @@ def credentials_in(text: str, is_expected: bool = False) -> list[Credential]:
         found |= {it.value: it for it in _in_line(text, start, end)}
         if len(found) > _MOST:
             break
-    if not found:
-        return []
     return [it for it in found.values() if not pattern(_MADE_UP).search(it.value[:60]) or _is_key(it)]
 
 

@@ -251,17 +251,20 @@ class Describer:
             return text and (self.lines[resolve(call.cwd, text)] if shows_paths else HIDDEN_PATH)
 
         if changes := changes_of(call, result):
-            listed: list[FileChange] = []
-            span.lines_added = span.lines_removed = 0
-            for it in changes:
-                span.lines_added += it.added
-                span.lines_removed += it.removed
-                if self.shown.is_whole or len(listed) < _MOST_CHANGES:
-                    file, moved_from, diff = path(it.path), path(it.moved_from), self._diff(it)
-                    listed.append(
-                        FileChange(file, it.added, it.removed, it.kind, moved_from, it.partial, diff)
-                    )
-            span.changes = tuple(listed)
+            span.lines_added = sum(change.added for change in changes)
+            span.lines_removed = sum(change.removed for change in changes)
+            span.changes = tuple(
+                FileChange(
+                    path(it.path),
+                    it.added,
+                    it.removed,
+                    it.kind,
+                    path(it.moved_from),
+                    it.partial,
+                    self._diff(it),
+                )
+                for it in changes[: None if self.shown.is_whole else _MOST_CHANGES]
+            )
         elif (
             call.effects
             and exit_code_of(result) != 0

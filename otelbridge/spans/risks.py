@@ -55,15 +55,18 @@ def sandbox_attempts(call: ToolCalled) -> list[Attempt]:
 def exchange_of(
     span: Span, call: ToolCalled, result: ToolReturned | None, effects: Iterable[Effect]
 ) -> Exchange:
-    hosts = []
-    for effect in effects:
-        if effect.action == "connection":
-            hosts.append(effect.target.rpartition(":")[0].strip("[]"))
-    output, digest = (
-        (result.output, "" if result.output_digest else span.output_digest) if result else ("", "")
+    hosts = [it.target.rpartition(":")[0].strip("[]") for it in effects if it.action == "connection"]
+    return Exchange(
+        call.command or call.arguments,
+        result.output if result else "",
+        span.program or span.tool,
+        hosts,
+        span.start,
+        call.cwd,
+        span.output_digest
+        if result and not result.output_digest
+        else "",  # a stated one may be of other text
     )
-    request, source = call.command or call.arguments, span.program or span.tool
-    return Exchange(request, output, source, hosts, span.start, call.cwd, digest)
 
 
 def add_risks(span: Span, risks: list[Risk], shown: ContentFilter) -> None:
